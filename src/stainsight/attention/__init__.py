@@ -1,0 +1,1 @@
+"""Where the eye goes before any training: tissue, saliency, disorder and structures."""

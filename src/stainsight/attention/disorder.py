@@ -1,0 +1,55 @@
+"""Structural disorder: how varied hematoxylin is, and how little direction its texture has."""
+
+import cv2
+import numpy as np
+
+from stainsight.arrays import Array
+from stainsight.attention.field import Field
+from stainsight.filters import blur
+from stainsight.parameters import Params, setting
+
+_BINS = 8
+
+
+class DisorderParams(Params):
+    """How disorder is measured."""
+
+    window: float = setting(
+        20.0, "Window", "The width over which entropy is measured.", unit="µm", ge=4, le=120
+    )
+    incoherence: float = setting(
+        0.35,
+        "Incoherence",
+        "The share of orientation incoherence; entropy has the rest.",
+        ge=0,
+        le=1,
+    )
+
+
+def disorder_map(field: Field, tissue: Array, strong: float, params: DisorderParams) -> Array:
+    """In [0, 1]. `strong` is a high basophilia, which sets the histogram's range."""
+    side = max(2 * int(field.cells(params.window) / 2) + 1, 5)
+    levels = np.minimum(np.sqrt(field.basophilia / strong) * _BINS, _BINS - 1).astype(np.uint8)
+    entropy = local_entropy(levels, side) / np.float32(np.log2(_BINS))
+    incoherence = 1 - coherence(field.density[..., 1], 0.8 * side)
+    share = np.float32(params.incoherence)
+    return (entropy ** (1 - share) * incoherence**share).clip(0, 1) * tissue
+
+
+def local_entropy(levels: Array, side: int) -> Array:
+    """The entropy in bits of a few uint8 levels in a square window."""
+    share = np.arange(256) / 255
+    bits = (-share * np.log2(np.maximum(share, 1e-9))).astype(np.float32)
+    total = np.zeros(levels.shape, np.float32)
+    for level in range(int(levels.max()) + 1):
+        present = (levels == level).view(np.uint8) * np.uint8(255)
+        total += cv2.LUT(cv2.blur(present, (side, side), borderType=cv2.BORDER_REFLECT), bits)
+    return total
+
+
+def coherence(image: Array, sigma: float) -> Array:
+    """From the structure tensor: 1 where gradients share a direction, 0 where they have none."""
+    across, down = cv2.Scharr(image, -1, 1, 0), cv2.Scharr(image, -1, 0, 1)
+    xx, yy = across * across, down * down
+    directed = cv2.magnitude(blur(xx - yy, sigma), blur(2 * across * down, sigma))
+    return np.minimum(directed / (blur(xx + yy, sigma) + 1e-3), 1)

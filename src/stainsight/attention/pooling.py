@@ -1,0 +1,69 @@
+"""Attention: hematoxylin density, weighted by saliency and disorder and pooled in structures."""
+
+import cv2
+import numpy as np
+
+from stainsight.arrays import Array
+from stainsight.attention.field import Field
+from stainsight.attention.structures import pool
+from stainsight.filters import blur_within, disc, tissue_sample
+from stainsight.parameters import Params, setting
+
+_SMOOTHING_UM = 5.0
+_LEAST_HEMATOXYLIN = 0.02
+
+
+class AttentionParams(Params):
+    """How the cues combine. Each weight is an exponent, so 0 leaves its cue out."""
+
+    saliency: float = setting(0.15, "Saliency weight", "How much saliency counts.", ge=0, le=2)
+    disorder: float = setting(0.3, "Disorder weight", "How much disorder counts.", ge=0, le=2)
+    hematoxylin: float = setting(
+        0.5, "Hematoxylin weight", "How much hematoxylin density counts.", ge=0, le=2
+    )
+    pooling: float = setting(
+        0.3, "Pooling", "The share of a pixel's attention that its structure sets.", ge=0, le=1
+    )
+
+
+def attention_map(
+    field: Field,
+    tissue: Array,
+    strong: float,
+    saliency: Array,
+    disorder: Array,
+    structures: Array,
+    params: AttentionParams,
+) -> Array:
+    """In [0, 1]. `strong` is a high basophilia."""
+    # An opening drops lone nuclei, such as lymphocytes in stroma, and keeps sheets of cells.
+    sheets = cv2.morphologyEx(field.basophilia, cv2.MORPH_OPEN, disc(max(field.cells(2), 1)))
+    attention = np.minimum(sheets / (1.2 * strong), 1) ** params.hematoxylin
+    attention *= (0.02 + 0.98 * saliency) ** params.saliency * disorder**params.disorder
+    attention += params.pooling * (pool(attention, structures)[structures] - attention)
+    return (blur_within(attention, tissue, _sigma(field)) * tissue).clip(0, 1)
+
+
+def split_attention(attention: Array, tissue: Array) -> tuple[float, float]:
+    """Otsu's threshold within the tissue, and the spread of attention there."""
+    values = tissue_sample(attention, tissue)
+    levels = np.rint(values * 4095).astype(np.intp)
+    counts = np.bincount(levels, minlength=2)
+    below, moment = counts.cumsum(), (counts * np.arange(len(counts))).cumsum()
+    gap = moment[-1] / below[-1] * below - moment
+    between = gap**2 / np.maximum(below * (below[-1] - below), 1)
+    return float(between.argmax() + 0.5) / 4095, max(float(values.std()), 0.01)
+
+
+def attention_evidence(
+    field: Field, tissue: Array, attention: Array, split: tuple[float, float]
+) -> Array:
+    """The log-odds of RoI with no training. Tissue without hematoxylin is never RoI."""
+    threshold, spread = split
+    hematoxylin = blur_within(field.hematoxylin, tissue, _sigma(field))
+    cellular = 4 * (hematoxylin / _LEAST_HEMATOXYLIN - 1)
+    return np.minimum(2 * (attention - threshold) / spread, cellular).clip(-6, 6)
+
+
+def _sigma(field: Field) -> float:
+    return max(field.cells(_SMOOTHING_UM), 1.5)

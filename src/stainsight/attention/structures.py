@@ -1,0 +1,122 @@
+"""Structures: pixels grouped by proximity and similarity of stain.
+
+The grouping is Felzenszwalb and Huttenlocher's graph segmentation (2004), on four neighbours.
+Edges are weighed by gradient magnitude, since plain differences make strips along borders.
+"""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from stainsight.arrays import Array
+from stainsight.attention.field import Field
+from stainsight.filters import blur_within
+from stainsight.parallel import kernel
+from stainsight.parameters import Params, setting
+
+_STEPS = 4096
+_SMOOTHING_UM = 4.0
+
+
+class StructureParams(Params):
+    """How tissue is divided into structures."""
+
+    size: float = setting(
+        24.0, "Structure size", "The width of the smallest structure.", unit="µm", ge=4, le=200
+    )
+    merging: float = setting(
+        1.0, "Merging", "How readily similar neighbours join.", unit="×", ge=0.1, le=20
+    )
+
+
+def find_structures(
+    field: Field, tissue: Array, strong: Sequence[float], params: StructureParams
+) -> Array:
+    """Int32 ids from 1 on the tissue, 0 elsewhere. `strong` scales hematoxylin and eosin."""
+    sigma = max(field.cells(_SMOOTHING_UM), 1)
+    squares = np.zeros(tissue.shape, np.float32)
+    for stain, scale in ((field.hematoxylin, strong[0]), (field.eosin, 2 * strong[1])):
+        smooth = blur_within(stain, tissue, sigma)
+        for across in (0, 1):
+            squares += cv2.Scharr(smooth, -1, across, 1 - across, scale=1 / (32 * scale)) ** 2
+    smallest = max(field.cells(params.size) ** 2, 4)
+    return segment(np.sqrt(squares), tissue.copy(), 0.001 * params.merging * smallest, smallest)
+
+
+def pool(values: Array, structures: Array) -> Array:
+    """The mean of `values` in each structure, by id; 0 for id 0."""
+    ids = structures.ravel()
+    means = np.bincount(ids, values.ravel()) / np.maximum(np.bincount(ids), 1)
+    means[0] = 0
+    return means.astype(np.float32)
+
+
+@kernel
+def segment(steepness: Array, mask: Array, scale: float, smallest: float) -> Array:
+    """Segment within `mask`. An edge weighs the mean `steepness`, below 1, of its two pixels."""
+    width, count = mask.shape[1], mask.size
+    edges, weights = _sorted_edges(steepness.reshape(-1), mask.reshape(-1), width)
+    parent, size = np.empty(count, np.int32), np.ones(count, np.int32)
+    limit = np.full(count, scale, np.float32)
+    for i in range(count):
+        parent[i] = i
+    for absorbing_small in (False, True):
+        waiting = 0
+        for edge in edges:
+            a, b = _root(parent, edge >> 1), _root(parent, (edge >> 1) + (width if edge & 1 else 1))
+            if a == b:
+                continue
+            weight = weights[edge] / _STEPS
+            if (
+                min(size[a], size[b]) < smallest
+                if absorbing_small
+                else weight <= min(limit[a], limit[b])
+            ):
+                a, b = min(a, b), max(a, b)
+                parent[b] = a
+                size[a] += size[b]
+                limit[a] = weight + scale / size[a]
+            else:
+                edges[waiting] = edge
+                waiting += 1
+        edges = edges[:waiting]
+    ids, inside, last = np.zeros(count, np.int32), mask.reshape(-1), 0
+    for i in range(count):
+        if inside[i] and parent[i] == i:
+            last += 1
+            ids[i] = last
+        elif inside[i]:
+            ids[i] = ids[parent[i]]  # a parent always comes before its child
+    return ids.reshape(mask.shape)
+
+
+@kernel
+def _sorted_edges(steepness: Array, inside: Array, width: int) -> tuple[Array, Array]:
+    """Edge 2i leads right from pixel i, and edge 2i + 1 leads down."""
+    count = len(inside)
+    weights = np.full(2 * count, _STEPS, np.uint16)
+    starts = np.zeros(_STEPS + 2, np.int64)
+    for row in range(0, count, width):
+        for i in range(row, row + width):
+            for down, j, end in ((0, i + 1, row + width), (1, i + width, count)):
+                if j < end and inside[i] and inside[j]:
+                    step = min(int((steepness[i] + steepness[j]) * _STEPS / 2), _STEPS - 1)
+                    weights[2 * i + down] = step
+                    starts[step + 1] += 1
+    for step in range(_STEPS):
+        starts[step + 1] += starts[step]
+    edges = np.empty(starts[_STEPS], np.int32)
+    for edge in range(2 * count):
+        if weights[edge] < _STEPS:
+            edges[starts[weights[edge]]] = edge
+            starts[weights[edge]] += 1
+    return edges, weights
+
+
+@kernel
+def _root(parent: Array, node: int) -> int:
+    while parent[node] != node:
+        parent[node] = parent[parent[node]]
+        node = parent[node]
+    return node

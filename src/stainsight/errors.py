@@ -1,0 +1,19 @@
+"""The one error that bad input raises."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class StainsightError(ValueError):
+    """Bad input. The message names the cause and the remedy."""
+
+
+@contextmanager
+def naming(subject: object) -> Iterator[None]:
+    """Start the message of any `StainsightError` raised inside with the file that it is about."""
+    try:
+        yield
+    except StainsightError as error:
+        if str(error).startswith(f"{subject}: "):
+            raise
+        raise StainsightError(f"{subject}: {error}") from error

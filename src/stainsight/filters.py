@@ -1,0 +1,42 @@
+"""Smoothing at a cost that does not grow with its width."""
+
+import cv2
+import numpy as np
+
+from stainsight.arrays import Array
+
+
+def blur(image: Array, sigma: float) -> Array:
+    """A Gaussian of `sigma` pixels; a wide one is made of three box filters."""
+    if sigma < 0.3:
+        return image
+    if sigma <= 6:
+        side = 2 * int(3 * sigma + 0.5) + 1
+        return cv2.GaussianBlur(image, (side, side), sigma, borderType=cv2.BORDER_REFLECT)
+    side = 2 * round(sigma - 0.5) + 1
+    for _ in range(3):
+        image = cv2.blur(image, (side, side), borderType=cv2.BORDER_REFLECT)
+    return image
+
+
+def blur_within(image: Array, mask: Array, sigma: float) -> Array:
+    """Smooth over `mask` alone, so that what lies outside it does not leak in."""
+    weight = mask.astype(np.float32)
+    return blur(image * weight, sigma) / np.maximum(blur(weight, sigma), 1e-3)
+
+
+def disc(radius: float) -> Array:
+    """A round footprint for morphology."""
+    side = 2 * round(radius) + 1
+    return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side))
+
+
+def sigmoid(values: Array) -> Array:
+    """The logistic function, with no overflow."""
+    return 0.5 + 0.5 * np.tanh(0.5 * values)
+
+
+def tissue_sample(values: Array, tissue: Array, count: int = 20_000) -> Array:
+    """At most about `count` evenly spaced values from the tissue, for fitting constants."""
+    inside = values[tissue] if tissue.any() else values.reshape(-1, *values.shape[2:])
+    return inside[:: 1 + len(inside) // count]

@@ -1,0 +1,1 @@
+"""Learning a user's tissue from outlines and strokes."""

@@ -1,0 +1,116 @@
+"""Recognition as in the visual attention paper: kNN on textons, then similarity to a target.
+
+Structures are visited in order of attention until the 32×32 textons in one vote for RoI. That
+first target then stands for the tumour of this image, and every structure like it is RoI.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from stainsight.arrays import Array
+from stainsight.attention.field import Field
+from stainsight.attention.saliency import gabor_energy
+from stainsight.attention.structures import pool
+from stainsight.filters import tissue_sample
+from stainsight.grid import resample, resample_labels
+from stainsight.recognition.features import CELL
+from stainsight.recognition.learner import Examples, spaced
+
+TEXTON = 32
+DESCRIPTOR_LENGTH = 10
+_TEXTONS_A_CLASS = 2000
+_NEIGHBOURS = 15
+_TEXTONS_A_VOTE = 24
+_MAJORITY = 0.7
+_FAR = 10.0
+
+
+@dataclass(frozen=True)
+class Scene:
+    """One image as the search sees it."""
+
+    textons: Array  # (DESCRIPTOR_LENGTH, rows, columns): the texton centred on each cell
+    structures: Array  # the structure under each cell
+    traits: Array  # (ids, 5): each structure's mean intensity, orientation, colour and entropy
+    order: Array  # ids, by falling attention
+
+
+def cues(field: Field, disorder: Array) -> Array:
+    """Intensity, orientation energy, two colour opponents and entropy, (5, H, W)."""
+    red, green, blue = cv2.split(cv2.exp(field.density * np.float32(-np.log(10))))
+    intensity = (red + green + blue) / 3
+    orientation = sum(gabor_energy(intensity, degrees) for degrees in (0, 45, 90, 135))
+    scale = np.maximum(intensity, 0.1)
+    opponents = (red - green) / scale, (blue - (red + green) / 2) / scale
+    return np.stack([intensity, orientation, *opponents, disorder])
+
+
+def cue_statistics(maps: Array, tissue: Array) -> Array:
+    """The mean and spread of each cue within the tissue, (2, 5)."""
+    sample = tissue_sample(np.moveaxis(maps, 0, -1), tissue)
+    return np.stack([sample.mean(0), sample.std(0) + 1e-3])
+
+
+def scene(
+    maps: Array, statistics: Array, structures: Array, attention: Array, cells: tuple[int, ...]
+) -> Scene:
+    """Describe every texton by the mean and spread of each standardised cue."""
+    standard = (maps - statistics[0, :, None, None]) / statistics[1, :, None, None]
+    window = (TEXTON // CELL,) * 2
+    means, squares = (
+        np.stack([cv2.blur(resample(cue**power, cells), window) for cue in standard])
+        for power in (1, 2)
+    )
+    textons = np.concatenate([means, np.sqrt(np.maximum(squares - means**2, 0))])
+    traits = np.column_stack([pool(cue, structures) for cue in standard])
+    order = 1 + np.argsort(-pool(attention, structures)[1:], kind="stable")
+    return Scene(textons, resample_labels(structures, cells), traits, order)
+
+
+def first_target(view: Scene, arrays: dict[str, Array]) -> int:
+    """The id of the first structure that the database recognises, or 0 if none is."""
+    database, is_roi = arrays["textons"], arrays["is_roi"]
+    norms = (database**2).sum(1)
+    neighbours = min(_NEIGHBOURS, int(is_roi.sum()), int((~is_roi).sum()))
+    ids, textons = view.structures.ravel(), view.textons.reshape(DESCRIPTOR_LENGTH, -1)
+    by_id = np.argsort(ids, kind="stable")
+    starts = np.searchsorted(ids[by_id], np.arange(len(view.traits) + 1))
+    for structure in view.order:
+        own = spaced(by_id[starts[structure] : starts[structure + 1]], _TEXTONS_A_VOTE)
+        if len(own):
+            distances = norms - 2 * textons[:, own].T @ database.T
+            nearest = np.argpartition(distances, neighbours - 1, axis=1)[:, :neighbours]
+            if is_roi[nearest].mean() >= _MAJORITY:
+                return int(structure)
+    return 0
+
+
+def distances(view: Scene, target: Array | None) -> Array:
+    """Each structure's Euclidean distance to the target's traits; all are far from no target."""
+    result = np.full(len(view.traits), _FAR, np.float32)
+    if target is not None:
+        result[1:] = np.minimum(np.linalg.norm(view.traits[1:] - target, axis=1), _FAR)
+    return result
+
+
+def fit_textons(
+    fields: Sequence[Examples], scenes: Sequence[tuple[Scene, Array]]
+) -> dict[str, Array]:
+    """The database, and the distance that best parts the classes. Scenes come with their marks."""
+    textons = np.concatenate([field.features for field in fields])
+    is_roi = np.concatenate([field.targets for field in fields]) > 0.5
+    count = min(_TEXTONS_A_CLASS, int(is_roi.sum()), int((~is_roi).sum()))
+    kept = np.concatenate([spaced(np.flatnonzero(own), count) for own in (is_roi, ~is_roi)])
+    arrays = {"textons": textons[kept], "is_roi": is_roi[kept]}
+    edges = np.linspace(0, _FAR, 201)
+    taken = np.zeros((2, len(edges) - 1))
+    for view, marks in scenes:
+        target = first_target(view, arrays)
+        distance = distances(view, view.traits[target] if target else None)[view.structures]
+        for side, share in enumerate(marks):
+            taken[side] += np.histogram(distance, edges, weights=share)[0] / max(share.sum(), 1)
+    recall = taken.cumsum(1) / taken.sum(1, keepdims=True)
+    return arrays | {"threshold": edges[1:-1][[np.argmax((recall[0] - recall[1])[:-1])]]}

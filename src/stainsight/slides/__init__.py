@@ -1,0 +1,1 @@
+"""Whole slides, tile by tile on Dask."""

@@ -1,0 +1,44 @@
+"""Finding a slide's tissue at a glance, and sampling it to fit constants on."""
+
+import math
+
+import cv2
+import numpy as np
+
+from stainsight.arrays import Array
+from stainsight.grid import Grid
+from stainsight.io.slide import Slide
+from stainsight.parallel import map_threads
+from stainsight.stains.background import estimate_background
+from stainsight.stains.sampling import sample_spots
+
+_OVERVIEW_UM = 16
+_OVERVIEW_PIXELS = 2**22
+_FAINTEST_LEVELS = 6
+
+
+def stained_overview(slide: Slide, grid: Grid) -> Array:
+    """A small boolean picture of the whole of `grid`, false only where there is surely glass."""
+    small = grid.coarsened(_OVERVIEW_UM)
+    small = small.scaled(max(math.sqrt(math.prod(small.shape) / _OVERVIEW_PIXELS), 1))
+    picture = slide.read(small)
+    glass = np.array(estimate_background(sample_spots(picture, 8192)))
+    return (picture < glass - _FAINTEST_LEVELS).any(-1)
+
+
+def mosaic(slide: Slide, grid: Grid, stained: Array, side: int, count: int) -> Array:
+    """Up to `count` squares of `side` pixels of `grid`, spread over the tissue, in one image."""
+    tall, wide = min(side, grid.shape[0]), min(side, grid.shape[1])
+    down, across = grid.shape[0] // tall, grid.shape[1] // wide
+    cover = cv2.resize(stained.astype(np.float32), (across, down), interpolation=cv2.INTER_AREA)
+    squares = np.flatnonzero(cover >= 0.1 * cover.max())
+    columns = int(math.sqrt(min(count, len(squares))))
+    taken = min(count, len(squares)) // columns * columns
+    chosen = squares[(2 * np.arange(taken) + 1) * len(squares) // (2 * taken)].tolist()
+
+    def read(square: int) -> Array:
+        top, left = square // across * tall, square % across * wide
+        return slide.read(grid.window(slice(top, top + tall), slice(left, left + wide)))
+
+    patches = map_threads(read, chosen)
+    return np.vstack([np.hstack(patches[i : i + columns]) for i in range(0, taken, columns)])

@@ -1,0 +1,44 @@
+"""Running tasks on Dask: local threads, or a cluster that is already up."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import TypeVar
+
+from stainsight.errors import StainsightError
+from stainsight.parallel import thread_count
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_CONNECT_SECONDS = 10
+
+
+def run_tasks(
+    task: Callable[[Item], Result], items: Sequence[Item], scheduler: str | None, *, backlog: int
+) -> Iterator[Result]:
+    """Yield `task(item)` in order, holding at most `backlog` results a thread at any time."""
+    if len(items) == 1 and scheduler is None:
+        yield task(items[0])
+        return
+    import dask  # slow to import
+
+    with ExitStack() as stack:
+        threads = thread_count()
+        compute = partial(dask.compute, scheduler="threads", num_workers=threads)
+        if scheduler is not None:
+            from distributed import Client
+
+            try:
+                client = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+            except (OSError, ValueError) as error:
+                raise StainsightError(
+                    f"No Dask scheduler answers at {scheduler}: {error}"
+                ) from error
+            stack.enter_context(client)
+            threads = max(sum(client.nthreads().values()), 1)
+            compute = partial(dask.compute, scheduler=client.get)
+        for start in range(0, len(items), backlog * threads):
+            batch = items[start : start + backlog * threads]
+            # Bound arguments stay whole; Dask would take dataclasses apart to look for tasks.
+            yield from compute(*(dask.delayed(partial(task, item))() for item in batch))

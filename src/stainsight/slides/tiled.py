@@ -1,0 +1,203 @@
+"""The stages of a slide: constants fitted once on a sample, then applied to overlapping tiles."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from stainsight.arrays import Array, read_only
+from stainsight.cache import StageCache
+from stainsight.grid import Grid, resample, resample_labels
+from stainsight.io.slide import Slide
+from stainsight.maps import Maps, Request
+from stainsight.recognition.hints import fit_strokes
+from stainsight.recognition.learner import spaced
+from stainsight.recognition.model import ModelInfo, pixel_factor
+from stainsight.regions import RegionParams
+from stainsight.settings import RoiParams
+from stainsight.slides.sample import mosaic, stained_overview
+from stainsight.slides.scheduling import run_tasks
+from stainsight.slides.stains import SlideStains
+from stainsight.stages import Stages
+from stainsight.stains.params import StainParams
+
+MAX_WORKING_PIXELS = 40_000_000
+# In pixels as read. Powers of two keep the saliency pyramid of every tile in step.
+TILE, HALO = 2048, 256
+WHOLE_SAMPLE_PIXELS = 4096**2
+_SAMPLE_SIDE, _SAMPLE_COUNT = 512, 49
+_TRAINING_TILES = 24
+
+_Window = tuple[slice, slice]
+
+
+@dataclass(frozen=True)
+class _Tile:
+    """A tile, with all that a worker needs to analyse it."""
+
+    pixels: Grid  # what to read
+    cells: tuple[int, int]  # its size on the slide's working grid
+    kept: _Window  # its own part, without the halo
+    inner: _Window  # where that lies on the working grid
+    request: Request
+
+    def stages(self, slide: Slide, constants: dict[str, Any]) -> Stages:
+        return Stages(read_only(slide.read(self.pixels)), self.pixels, constants)
+
+
+class TiledStages:
+    """What `Stages` is to a field. Its maps lie on `grid`, the slide's working level."""
+
+    def __init__(self, slide: Slide, mpp: float | None, scheduler: str | None) -> None:
+        self.slide, self._scheduler = slide, scheduler
+        self._full = replace(slide.grid, image_mpp=mpp)
+        self._cell = max(round(RoiParams().resolution / self._full.mpp), 1)
+        while math.prod(self._full.shape) > MAX_WORKING_PIXELS * self._cell**2:
+            self._cell *= 2
+        self.grid = self._full.scaled(self._cell)
+        self._cache = StageCache()
+
+    def stains(self, params: StainParams) -> SlideStains:
+        """Lazy stains, with one fit for the whole slide."""
+
+        def fit() -> SlideStains:
+            return SlideStains(self.slide, self._sample(self._zoom(None)).stains(params))
+
+        return self._cache.get("stains", (params,), fit)
+
+    def maps(self, request: Request) -> Maps:
+        """Every map, put together from the tiles that hold tissue."""
+        late = {name: RoiParams().value(name) for name in RegionParams.model_fields}
+        inputs = (request.model, request.hints, request.tissue_edits, request.within)
+        key = (request.params.updated(late), *inputs)
+        return self._cache.get("maps", key, lambda: self._assemble(request))
+
+    def marked_fields(
+        self, request: Request, marks: Array, info: ModelInfo
+    ) -> Iterator[tuple[Stages, Array]]:
+        """Tiles to learn signed `marks` from, with theirs: some with RoI, and some without."""
+        zoom = self._zoom(info)
+        sample = self._fitted_sample(request, zoom)
+        if info.method == "textons":
+            sample.scene(request, info)
+        else:
+            sample.features(request, info)
+        tiles = [tile for tile in self._tiles(request, zoom) if marks[tile.inner].any()]
+        has_roi = np.array([(marks[tile.inner] > 0).any() for tile in tiles], bool)
+        for group in (has_roi, ~has_roi):
+            for index in spaced(np.flatnonzero(group), _TRAINING_TILES // 2):
+                tile = tiles[index]
+                yield tile.stages(self.slide, sample.constants), _own_part(marks, tile)
+
+    def _assemble(self, request: Request) -> Maps:
+        zoom = self._zoom(request.model.info if request.model else None)
+        request.report("sampling the tissue", 0)
+        sample = self._fitted_sample(request, zoom)
+        first = sample.prior(Request(request.params, request.model))
+        tiles = list(self._tiles(request, zoom))
+        constants = dict(sample.constants)
+        if (hints := request.hints) is not None:
+            sample.embedded(Request(request.params, request.model))
+            constants = dict(sample.constants)
+            strokes = []
+            for tile in (tile for tile in tiles if hints[tile.inner].any()):
+                request.report("learning from hints", 0)
+                marked = replace(tile.request, hints=_own_part(hints, tile))
+                strokes.append(tile.stages(self.slide, constants).strokes(marked))
+            if strokes:
+                constants["strokes"] = fit_strokes(strokes)
+        # Zeros take no memory until they are written, so glass costs nothing.
+        whole = {
+            name: np.zeros((*plane.shape[:-2], *self.grid.shape), plane.dtype)
+            for name, plane in _compact(first).items()
+        }
+        whole["barred"][:] = True
+        whole["evidence"][:] = -6
+        task, ids = partial(_analyse, self.slide, constants), 0
+        for done, part in enumerate(run_tasks(task, tiles, self._scheduler, backlog=4)):
+            request.report(f"tile {done + 1} of {len(tiles)}", done / len(tiles))
+            part["structures"] = np.where(part["structures"], part["structures"] + ids, 0)
+            ids = max(ids, int(part["structures"].max()))
+            for name, plane in part.items():
+                whole[name][..., *tiles[done].inner] = plane
+        return Maps(self.grid, **{name: read_only(plane) for name, plane in whole.items()})
+
+    def _zoom(self, info: ModelInfo | None) -> int:
+        """Pixels to read for each one of the working level, along a side."""
+        return max(round(self._cell / max(pixel_factor(self._full.image_mpp, info), 1)), 1)
+
+    @cached_property
+    def _stained(self) -> Array:
+        return stained_overview(self.slide, self.grid)
+
+    def _sample(self, zoom: int) -> Stages:
+        """A small slide is its own sample, so it gives what the same pixels would as a field."""
+
+        def read() -> Stages:
+            grid = self.grid.resized((self.grid.shape[0] * zoom, self.grid.shape[1] * zoom))
+            if math.prod(grid.shape) <= WHOLE_SAMPLE_PIXELS:
+                return Stages(read_only(self.slide.read(grid)), grid)
+            rgb = mosaic(self.slide, grid, self._stained, _SAMPLE_SIDE, _SAMPLE_COUNT)
+            return Stages(read_only(rgb), replace(grid, shape=rgb.shape[:2]))
+
+        return self._cache.get("sample", (zoom,), read)
+
+    def _fitted_sample(self, request: Request, zoom: int) -> Stages:
+        """A fresh set of stages, so that no constant of an earlier run reaches the tiles."""
+        fit, sample = self.stains(request.params.stains).fit, self._sample(zoom)
+        return Stages(sample.rgb, sample.grid, {"stains": fit})
+
+    def _tiles(self, request: Request, zoom: int) -> Iterator[_Tile]:
+        side, halo = max(TILE // zoom, 1), -(-HALO // zoom)
+        overview = self.grid.resized(self._stained.shape)
+        for top in range(0, self.grid.shape[0], side):
+            for left in range(0, self.grid.shape[1], side):
+                inner = slice(top, top + side), slice(left, left + side)
+                outer = (
+                    slice(max(top - halo, 0), top + side + halo),
+                    slice(max(left - halo, 0), left + side + halo),
+                )
+                stained = self._stained[overview.covering(self.grid.window(*inner))].any()
+                if not stained or (request.within is not None and not request.within[inner].any()):
+                    continue
+                cells = self.grid.window(*outer)
+                edits = None if request.tissue_edits is None else request.tissue_edits[outer]
+                pixels = cells.resized((cells.shape[0] * zoom, cells.shape[1] * zoom))
+                kept = cells.covering(self.grid.window(*inner))
+                own = Request(request.params, request.model, tissue_edits=edits)
+                yield _Tile(pixels, cells.shape, kept, inner, own)
+
+
+def _analyse(slide: Slide, constants: dict[str, Any], tile: _Tile) -> dict[str, Array]:
+    return _compact(tile.stages(slide, constants).maps(tile.request), tile)
+
+
+def _compact(maps: Maps, tile: _Tile | None = None) -> dict[str, Array]:
+    """The maps in half precision, cut to the part of a tile that is kept."""
+    planes = {}
+    for field in fields(maps):
+        plane = getattr(maps, field.name)
+        if isinstance(plane, np.ndarray):
+            if tile is not None:
+                plane = _kept(plane, tile)
+            planes[field.name] = plane.astype(
+                np.float16 if plane.dtype.kind == "f" else plane.dtype
+            )
+    return planes
+
+
+def _kept(plane: Array, tile: _Tile) -> Array:
+    if plane.ndim == 3:
+        return np.stack([_kept(channel, tile) for channel in plane])
+    resize = resample if plane.dtype.kind == "f" else resample_labels
+    return resize(plane, tile.cells)[tile.kept]
+
+
+def _own_part(marks: Array, tile: _Tile) -> Array:
+    """A tile's marks, with none in its halo: those are a neighbour's."""
+    own = np.zeros(tile.cells, np.int8)
+    own[tile.kept] = marks[tile.inner]
+    return own

@@ -1,0 +1,240 @@
+"""The stages of one image in memory, joined, each cached on its own inputs."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from stainsight.arrays import Array, check_size, read_only
+from stainsight.attention import pooling
+from stainsight.attention.disorder import disorder_map
+from stainsight.attention.field import Field, working_field
+from stainsight.attention.saliency import conspicuity_maps, saliency_map
+from stainsight.attention.structures import find_structures
+from stainsight.attention.tissue import near_tissue, tissue_mask
+from stainsight.cache import StageCache
+from stainsight.errors import StainsightError
+from stainsight.grid import Grid, resample, resample_labels
+from stainsight.maps import Maps, Request, mark_shares
+from stainsight.recognition import features, hints, learner, textons
+from stainsight.recognition.deep import deep_features
+from stainsight.recognition.model import Model, ModelInfo, pixel_factor
+from stainsight.regions import overridden
+from stainsight.stains.params import StainParams
+from stainsight.stains.result import Stains
+from stainsight.stains.separation import fit_stains
+
+Value = TypeVar("Value")
+
+_ORDER = (
+    *("stains", "field", "tissue", "conspicuity", "disorder", "structures", "attention"),
+    *("features", "recognition", "hints"),
+)
+
+
+class Stages:
+    """Fits its global constants to `rgb`, or takes them from a whole slide if this is a tile."""
+
+    def __init__(self, rgb: Array, grid: Grid, constants: dict[str, Any] | None = None) -> None:
+        self.rgb, self.grid = rgb, grid
+        self.constants = dict(constants or {})
+        self._given = set(self.constants)
+        self._cache = StageCache()
+
+    def stains(self, params: StainParams) -> Stains:
+        """The separated image."""
+
+        def separate() -> Stains:
+            fit = self._constant("stains", lambda: fit_stains(self.rgb, params))
+            return Stains(self.rgb, fit, params)
+
+        return self._cache.get("stains", (params,), separate)
+
+    def maps(self, request: Request) -> Maps:
+        """Every map, with the evidence of attention, then the model, then the hints."""
+        maps = self.prior(request)
+        if request.hints is None and "strokes" not in self._given:
+            return maps
+
+        def learn() -> Maps:
+            fit = self._constant("strokes", lambda: hints.fit_strokes([self.strokes(request)]))
+            change = hints.correction(self.embedded(request), fit).reshape(self._cells(request))
+            belief = _belief(maps, request) + resample(change, maps.grid.shape)
+            barred = self._barred(request, lumens=True)
+            return replace(maps, evidence=read_only(3 * belief), barred=barred)
+
+        embedded = self.embedded(request)
+        return self._run("hints", request, (maps, embedded, request.hints), learn)
+
+    def prior(self, request: Request) -> Maps:
+        """The maps before hints."""
+        maps, model = self.attention(request), request.model
+        if model is None:
+            return maps
+        recognise = self._search_textons if model.method == "textons" else self._classify
+        return self._run("recognition", request, (maps, model), lambda: recognise(request, model))
+
+    def attention(self, request: Request) -> Maps:
+        """The maps with no training."""
+        params, field = request.params, self._field(request)
+        tissue, _, strong = self._tissue(request)
+
+        def conspicuous() -> Array:
+            given = self.constants["saliency"] if "saliency" in self._given else None
+            result, self.constants["saliency"] = conspicuity_maps(field, tissue, given)
+            return result
+
+        conspicuity = self._run("conspicuity", request, (tissue,), conspicuous)
+        saliency = self._cache.get(
+            "saliency",
+            (conspicuity, params.saliency),
+            lambda: saliency_map(conspicuity, params.saliency),
+        )
+        disorder = self._run(
+            "disorder",
+            request,
+            (tissue, params.disorder),
+            lambda: disorder_map(field, tissue, strong[0], params.disorder),
+        )
+        structures = self._run(
+            "structures",
+            request,
+            (tissue, params.structures),
+            lambda: find_structures(field, tissue, strong[1:], params.structures),
+        )
+        cues = (saliency, disorder, structures)
+
+        def attend() -> Maps:
+            attention = pooling.attention_map(field, tissue, strong[0], *cues, params.attention)
+            split = self._constant("split", lambda: pooling.split_attention(attention, tissue))
+            evidence = pooling.attention_evidence(field, tissue, attention, split)
+            evidence[~tissue] = np.minimum(evidence[~tissue], -1)
+            arrays = (field.hematoxylin, field.eosin, tissue, conspicuity, *cues, attention)
+            return Maps(field.grid, *map(read_only, (*arrays, evidence, ~tissue)))
+
+        return self._run("attention", request, (*cues, params.attention), attend)
+
+    def features(self, request: Request, info: ModelInfo | None) -> Array:
+        """The features that a model of this kind takes; with None, those for hints alone."""
+        maps, cells = self.attention(request), self._cells(request, info)
+        backbone = info.backbone if info else None
+
+        def measure() -> Array:
+            planes = features.channels(self.stains(request.params.stains), cells)
+            statistics = self._constant(
+                "channels", lambda: features.channel_statistics(planes, maps.tissue)
+            )
+            cues = (maps.saliency, maps.disorder, maps.tissue)
+            own = features.cell_features(planes, statistics, cues)
+            if backbone is None:
+                return own
+            deep = self._cache.get(
+                "deep", (cells, backbone), lambda: deep_features(self.rgb, cells, backbone)
+            )
+            return np.concatenate([own, deep])
+
+        inputs = (maps.saliency, maps.disorder, cells, backbone)
+        return self._run("features", request, inputs, measure)
+
+    def scene(self, request: Request, info: ModelInfo) -> textons.Scene:
+        """The image as the texton search sees it."""
+        maps = self.attention(request)
+        cues = textons.cues(self._field(request), maps.disorder)
+        statistics = self._constant("cues", lambda: textons.cue_statistics(cues, maps.tissue))
+        cells = self._cells(request, info)
+        return textons.scene(cues, statistics, maps.structures, maps.attention, cells)
+
+    def embedded(self, request: Request) -> Array:
+        """The features in the form that hints are learned in."""
+        measured = self.features(request, request.model.info if request.model else None)
+
+        def embed() -> Array:
+            moments = self._constant("moments", lambda: hints.feature_moments(measured))
+            return hints.embed(measured, moments)
+
+        return self._cache.get("embedding", (measured,), embed)
+
+    def strokes(self, request: Request) -> hints.Strokes:
+        """The cells that the request's hints mark."""
+        assert request.hints is not None
+        cells = self._cells(request)
+        belief = resample(_belief(self.prior(request), request), cells)
+        return hints.strokes(self.embedded(request), belief, mark_shares(request.hints, cells))
+
+    def marked_fields(
+        self, request: Request, marks: Array, info: ModelInfo
+    ) -> Iterator[tuple["Stages", Array]]:
+        """The parts of the image to learn signed `marks` from, with theirs: here, all of it."""
+        yield self, marks
+
+    def _field(self, request: Request) -> Field:
+        params = request.params
+        request.report("stains", 0)
+        stains, grid = self.stains(params.stains), self.grid.coarsened(params.resolution)
+        return self._run("field", request, (stains, grid), lambda: working_field(stains, grid))
+
+    def _tissue(self, request: Request) -> tuple[Array, Array, tuple[float, ...]]:
+        """The tissue, what is left out as ink or by the user, and the stains' strengths."""
+        field, params, edits = self._field(request), request.params.tissue, request.tissue_edits
+
+        def find() -> tuple[Array, Array, tuple[float, ...]]:
+            tissue, hidden = tissue_mask(field, params)
+            if edits is not None:
+                marks = resample_labels(edits, tissue.shape)
+                tissue, hidden = overridden(tissue, marks), overridden(hidden, -marks)
+            return tissue, hidden, self._constant("strengths", lambda: field.strengths(tissue))
+
+        return self._run("tissue", request, (field, params, edits), find)
+
+    def _barred(self, request: Request, *, lumens: bool) -> Array:
+        tissue, hidden, _ = self._tissue(request)
+        allowed = near_tissue(self._field(request), tissue) if lumens else tissue
+        return read_only(hidden | ~allowed)
+
+    def _cells(self, request: Request, info: ModelInfo | None = None) -> tuple[int, int]:
+        info = info or (request.model.info if request.model else None)
+        factor = pixel_factor(self.grid.image_mpp, info) / self.grid.pixel_area**0.5
+        cells = self.grid.scaled(features.CELL * factor).shape
+        check_size(cells[0] * features.CELL, cells[1] * features.CELL)
+        return cells
+
+    def _classify(self, request: Request, model: Model) -> Maps:
+        maps, measured = self.attention(request), self.features(request, model.info)
+        if len(measured) != len(model.arrays["weights"]):
+            raise StainsightError(f"{model.info.backbone} is not the backbone of the training.")
+        tissue = resample_labels(maps.tissue, measured.shape[1:])
+        adapted = self._constant(
+            "classifier", lambda: learner.adapt(model.arrays, learner.cell_sample(measured, tissue))
+        )
+        evidence = resample(learner.log_odds(measured, *adapted), maps.grid.shape)
+        barred = self._barred(request, lumens=model.info.lumens)
+        return replace(maps, evidence=read_only(evidence), barred=barred)
+
+    def _search_textons(self, request: Request, model: Model) -> Maps:
+        maps, scene = self.attention(request), self.scene(request, model.info)
+        first = 0 if "target" in self._given else textons.first_target(scene, model.arrays)
+        target = self._constant("target", lambda: scene.traits[first] if first else None)
+        distance = read_only(textons.distances(scene, target)[maps.structures])
+        evidence = (2 * (float(model.arrays["threshold"][0]) - distance)).clip(-6, 6)
+        return replace(maps, evidence=read_only(evidence), distance=distance, first_target=first)
+
+    def _constant(self, name: str, fit: Callable[[], Value]) -> Value:
+        if name not in self._given:
+            self.constants[name] = fit()
+        return self.constants[name]
+
+    def _run(
+        self, stage: str, request: Request, inputs: tuple[Any, ...], compute: Callable[[], Value]
+    ) -> Value:
+        def announced() -> Value:
+            request.report(stage, _ORDER.index(stage) / len(_ORDER))
+            return compute()
+
+        return self._cache.get(stage, inputs, announced)
+
+
+def _belief(maps: Maps, request: Request) -> Array:
+    """The evidence before hints, on the scale where a stroke is ±1."""
+    trust = hints.MODEL_TRUST if request.model else hints.ATTENTION_TRUST
+    return trust * np.where(maps.barred, np.float32(-1), np.tanh(maps.evidence / 2))

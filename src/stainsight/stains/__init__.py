@@ -1,0 +1,1 @@
+"""Colour deconvolution: from RGB to stain concentrations."""

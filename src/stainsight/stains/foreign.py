@@ -1,0 +1,63 @@
+"""Telling stain from pen, ink and the black of a field stop."""
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stainsight.arrays import Array
+from stainsight.parallel import kernel
+from stainsight.stains.density import density_table
+from stainsight.stains.sampling import FAR, Spots
+
+_FAINTEST = 0.12
+_GLASS, _STAIN, _NEAR_ODD, _PEN, _INK = range(5)
+
+
+@kernel
+def has_odd_hue(red: float, green: float, blue: float) -> bool:
+    """Whether an optical density is grey, black, green or cyan, which tissue seldom is."""
+    grey = (blue > 0.82 * green) & (red > 0.8 * green)
+    return (red > _FAINTEST) & (grey | (red > 1.35 * green) | (min(red, green, blue) > 1.1))
+
+
+def stained_spots(rgb: Array, spots: Spots, background: ArrayLike) -> tuple[Array, Array]:
+    """The (3, n) optical density and the (n, 2) position of the spots that lie on stain."""
+    density = np.log10(np.float32(background)[:, None] / np.maximum(spots.colour, 1))
+    kind = _classify(rgb, density_table(background), spots.position, density)
+    # One nucleus may have an odd hue. Pen is wide, and its fading edge must go with it.
+    if np.count_nonzero(kind == _PEN) > 0.002 * len(kind):
+        keep = (kind == _STAIN) & ~_beside(spots.position, kind == _PEN)
+    else:
+        keep = (kind == _STAIN) | (kind == _NEAR_ODD)
+    return density.compress(keep, 1), spots.position.compress(keep, 0)
+
+
+def _beside(position: Array, chosen: Array) -> Array:
+    """The spots within a few spacings of a chosen one."""
+    side = int(np.sqrt(len(position) / 2)) + 1
+    cells = tuple((position * side // (position.max(0) + 1)).T)
+    marked = np.zeros((side, side), np.uint8)
+    marked[cells[0][chosen], cells[1][chosen]] = 1
+    return cv2.dilate(marked, None, iterations=2)[cells] > 0
+
+
+@kernel
+def _classify(rgb: Array, table: Array, position: Array, density: Array) -> Array:
+    kind = np.full(len(position), _GLASS, np.uint8)
+    for i in range(len(position)):
+        red, green, blue = density[0, i], density[1, i], density[2, i]
+        if red * red + green * green + blue * blue <= _FAINTEST**2:
+            continue
+        y, x = position[i, 0], position[i, 1]
+        odd = int(has_odd_hue(red, green, blue))
+        for row in (max(y - FAR, 0), min(y + FAR, rgb.shape[0] - 1)):
+            for column in (max(x - FAR, 0), min(x + FAR, rgb.shape[1] - 1)):
+                r, g, b = rgb[row, column, 0], rgb[row, column, 1], rgb[row, column, 2]
+                odd += has_odd_hue(table[r, 0], table[g, 1], table[b, 2])
+        if odd == 5:
+            kind[i] = _PEN
+        elif blue > 0.97 * green and red > 0.8 * green:
+            kind[i] = _INK
+        else:
+            kind[i] = _NEAR_ODD if odd else _STAIN
+    return kind

@@ -1,0 +1,52 @@
+"""Published stain vectors, and the little geometry that vectors need."""
+
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stainsight.arrays import Array
+
+StainSet = Literal["H&E", "H-DAB", "H&E-DAB"]
+
+NAMES: dict[StainSet, tuple[str, ...]] = {
+    "H&E": ("hematoxylin", "eosin"),
+    "H-DAB": ("hematoxylin", "DAB"),
+    "H&E-DAB": ("hematoxylin", "eosin", "DAB"),
+}
+
+# QuPath's defaults, which suit today's scanners better than Ruifrok and Johnston's of 2001.
+_QUPATH = {
+    "hematoxylin": (0.651, 0.701, 0.290),
+    "eosin": (0.216, 0.801, 0.558),
+    "DAB": (0.269, 0.568, 0.778),
+}
+_RUIFROK = {
+    "hematoxylin": (0.65, 0.70, 0.29),
+    "eosin": (0.07, 0.99, 0.11),
+    "DAB": (0.27, 0.57, 0.78),
+}
+
+
+def preset_vectors(stains: StainSet = "H&E", *, ruifrok: bool = False) -> Array:
+    """Unit rows, hematoxylin first."""
+    # QuPath's eosin lies too near the plane of the other two to be told apart from both.
+    table = _RUIFROK if ruifrok or stains == "H&E-DAB" else _QUPATH
+    return unit([table[name] for name in NAMES[stains]])
+
+
+def unit(vectors: ArrayLike) -> Array:
+    """Scale the last axis to length 1."""
+    rows = np.asarray(vectors, float)
+    return rows / np.maximum(np.sqrt((rows * rows).sum(-1, keepdims=True)), 1e-12)
+
+
+def vector_angles(vectors: ArrayLike, truth: ArrayLike) -> Array:
+    """The angle in degrees between each vector and its counterpart."""
+    return np.degrees(np.arccos(np.minimum((unit(vectors) * unit(truth)).sum(-1), 1)))
+
+
+def normal(first: Array, second: Array) -> Array:
+    """The colour direction that neither of two stains can make."""
+    (a, b, c), (d, e, f) = first.tolist(), second.tolist()  # np.cross takes ten times as long
+    return unit([b * f - c * e, c * d - a * f, a * e - b * d])

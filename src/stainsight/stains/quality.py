@@ -1,0 +1,45 @@
+"""How near a separation is to the one that true vectors give."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from skimage.metrics import structural_similarity
+
+from stainsight.arrays import Array, as_rgb
+from stainsight.errors import StainsightError
+from stainsight.stains.params import StainParams
+from stainsight.stains.presets import vector_angles
+from stainsight.stains.result import Stains
+from stainsight.stains.separation import fit_stains
+
+
+@dataclass(frozen=True)
+class StainQuality:
+    """One entry a stain: the vector's angle in degrees, and PSNR (dB) and SSIM of its image."""
+
+    angle: Array
+    psnr: Array
+    ssim: Array
+
+
+def stain_quality(
+    stains: Stains, true_vectors: ArrayLike, *, clean: ArrayLike | None = None
+) -> StainQuality:
+    """Compare each stain's RGB image (eq. 37) with that from least squares on the true vectors.
+
+    The truth is made from `clean` if given, and from the separated image itself otherwise.
+    """
+    exact = StainParams(method="least_squares", vectors=true_vectors, background=stains.background)
+    image = as_rgb(stains.image if clean is None else clean)
+    truth = Stains(image, fit_stains(image, exact), exact)
+    if truth.concentrations.shape != stains.concentrations.shape:
+        raise StainsightError("The truth has another size or number of stains than the result.")
+    if min(truth.image.shape[:2]) < 7:
+        raise StainsightError("SSIM needs an image of at least 7 × 7 pixels.")
+    pairs = [(stains.rgb(s), truth.rgb(s)) for s in range(len(stains.names))]
+    errors = np.array([np.mean((ours.astype(float) - true) ** 2) for ours, true in pairs])
+    with np.errstate(divide="ignore"):
+        psnr = 10 * np.log10(255**2 / errors)
+    ssim = [structural_similarity(*pair, channel_axis=-1, data_range=255) for pair in pairs]
+    return StainQuality(vector_angles(stains.vectors, truth.vectors), psnr, np.array(ssim))

@@ -1,0 +1,113 @@
+"""Reference vectors from the image, as a pathologist would pick them.
+
+Densities here are (3, n). The red share of a unit vector orders colours from eosin (about 0.2)
+to hematoxylin (about 0.6).
+"""
+
+import math
+
+import numpy as np
+
+from stainsight.arrays import Array
+from stainsight.stains.presets import StainSet, normal, preset_vectors, unit
+from stainsight.stains.sampling import quantile
+
+_FEWEST_SPOTS = 24
+_NUCLEAR_SHARE = 0.025
+_EOSINOPHILIC_SHARE = 0.06
+_PALE_SHARE = 0.3
+_OFF_PLANE = math.sin(math.radians(6))
+_RED_SHARE_BETWEEN = 0.42
+_BLUEST_EOSIN = 0.5
+
+
+def estimate_vectors(density: Array, stains: StainSet) -> Array:
+    """Unit rows from the density of stained spots. An absent stain keeps its preset."""
+    if stains != "H&E":
+        return _purest_of_each(density.T, preset_vectors(stains))
+    red, green, blue = density
+    pigment = (blue > 1.3 * green) | ((blue > green) & (red > 0.38 * green))
+    density = density.compress(~pigment, 1)
+    if density.shape[1] < _FEWEST_SPOTS:
+        return preset_vectors()
+    hematoxylin, eosin = _nuclear_and_eosinophilic(density)
+    doubtful = hematoxylin[0] < _RED_SHARE_BETWEEN
+    if hematoxylin[0] - eosin[0] >= (0.12 if doubtful else 0.07) and eosin[0] < _BLUEST_EOSIN:
+        return np.array([hematoxylin, eosin])
+    vectors, bulk = preset_vectors(), _median_colour(density)
+    if bulk[0] < _RED_SHARE_BETWEEN:
+        vectors[1] = bulk
+    else:
+        vectors[0] = hematoxylin
+    return vectors
+
+
+def _nuclear_and_eosinophilic(density: Array) -> tuple[Array, Array]:
+    """The median colour of the darkest nuclei, and of the pinkest well-stained spots."""
+    nuclear = _median_colour(_top(density, density[0], _NUCLEAR_SHARE))
+    lengths = np.sqrt((density * density).sum(0))
+    order = density[0] / lengths
+    order = order.argsort()
+    colours, lengths = (density / lengths).take(order, 1), lengths.take(order)
+    not_blood = _in_stain_plane(colours, nuclear)
+    dense = colours.compress(not_blood & (lengths >= quantile(lengths, _PALE_SHARE)), 1)
+    colours = colours.compress(not_blood, 1)
+    if not dense.size:
+        dense = colours
+    eosinophilic = _median_colour(_first(dense, _EOSINOPHILIC_SHARE))
+    return _purified(nuclear, colours[:, ::-1]), _purified(eosinophilic, colours)
+
+
+def _purified(typical: Array, colours: Array) -> Array:
+    """Move to the end of the sorted `colours` if they pile up there: those spots are pure stain.
+
+    In most tissue they thin out instead, and the extremes are noise.
+    """
+    end = _first(colours, 0.03)
+    spread = abs(float(end[0, -1] - end[0, end.shape[1] // 6]))
+    trust = min((0.03 - spread) / 0.01, 1)
+    if trust <= 0:
+        return typical
+    pure = _median_colour(end)
+    trust *= min(max((_degrees(typical, pure) - 1.5) / 1.5, 0), 1)
+    return unit(typical + trust * (pure - typical))
+
+
+def _in_stain_plane(colours: Array, nuclear: Array) -> Array:
+    """Blood is redder than any mix of the nuclei's colour with that of the bulk of the tissue."""
+    bulk = _median_colour(_first(colours, 0.6))
+    if _degrees(bulk, nuclear) < 4:
+        return np.ones(colours.shape[1], bool)
+    distance = np.abs(normal(nuclear, bulk).astype(np.float32) @ colours)
+    return distance <= max(_OFF_PLANE, quantile(distance, 0.5))
+
+
+def _purest_of_each(density: Array, preset: Array) -> Array:
+    """For each stain, the median of the fifth of its (n, 3) spots that hold least of the others."""
+    vectors = preset.copy()
+    colours = unit(density)
+    nearest = np.argmax(colours @ preset.T, axis=1)
+    amounts = colours @ np.linalg.pinv(preset)
+    for stain in range(len(preset)):
+        own = (nearest == stain) & (colours @ preset[stain] > np.cos(np.radians(25)))
+        if np.count_nonzero(own) >= max(_FEWEST_SPOTS, 0.01 * len(density)):
+            purity = 2 * amounts[own, stain] - amounts[own].sum(1)
+            vectors[stain] = _median_colour(_top(density[own].T, purity, 0.2))
+    return vectors if np.linalg.cond(vectors) < 30 else preset
+
+
+def _top(density: Array, rank: Array, share: float) -> Array:
+    return density.compress(rank >= quantile(rank, 1 - share), 1)
+
+
+def _first(colours: Array, share: float) -> Array:
+    return colours[:, : 1 + int(share * colours.shape[1])]
+
+
+def _median_colour(density: Array) -> Array:
+    channels = [max(value, 1e-6) for value in quantile(density, 0.5).tolist()]
+    return np.array(channels) / math.hypot(*channels)
+
+
+def _degrees(first: Array, second: Array) -> float:
+    return math.degrees(math.acos(min(first @ second, 1)))

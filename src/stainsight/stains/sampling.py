@@ -1,0 +1,89 @@
+"""Small, repeatable samples of an image, from which every global constant is fitted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stainsight.arrays import Array, read_only
+from stainsight.parallel import kernel
+
+NEAR, FAR = 5, 14
+_INCOHERENT = 60
+_PATCH_HEIGHT, _PATCH_WIDTH = 10, 20
+
+
+@dataclass(frozen=True)
+class Spots:
+    """Points spread evenly over an image, with what lies around each."""
+
+    position: Array  # (n, 2) row and column
+    colour: Array  # (3, n) mean of 3×3 pixels
+    roughness: Array  # (2, n) range of green among the near neighbours, and among all
+
+
+def sample_spots(rgb: Array, count: int) -> Spots:
+    """Spots on a low-discrepancy sequence, which cannot beat against a pattern in the image."""
+    position = np.empty((count, 2), np.int64)
+    colour, roughness = np.empty((3, count), np.float32), np.empty((2, count), np.float32)
+    if _read_spots(rgb, 1, position, colour, roughness) > _INCOHERENT:
+        # Neighbours are unrelated, as in a very coarse image, so their mean would mix stains.
+        _read_spots(rgb, 0, position, colour, roughness)
+    return Spots(position, colour, roughness)
+
+
+def sample_patches(rgb: Array, centres: Array) -> Array:
+    """A strip of patches around some of `centres`; a tiny image is its own sample."""
+    height, width = rgb.shape[:2]
+    if height * width <= 96 * 96:
+        return rgb
+    count = min(max(height * width // 16384, 16), 96)
+    tall, wide = min(_PATCH_HEIGHT, height), min(_PATCH_WIDTH, width)
+    return read_only(_strip(rgb, centres[:count], tall, wide))
+
+
+def quantile(values: Array, share: float) -> Array:
+    """The nearest-rank quantile along the last axis; many times quicker than numpy's."""
+    rank = int(share * (values.shape[-1] - 1) + 0.5)
+    ordered = values.copy()
+    ordered.partition(rank)
+    return ordered[..., rank]
+
+
+@kernel
+def _strip(rgb: Array, centres: Array, tall: int, wide: int) -> Array:
+    strip = np.empty((tall, wide * len(centres), 3), np.uint8)
+    for i in range(len(centres)):
+        top = min(max(centres[i, 0] - tall // 2, 0), rgb.shape[0] - tall)
+        left = min(max(centres[i, 1] - wide // 2, 0), rgb.shape[1] - wide)
+        for y in range(tall):
+            for x in range(wide):
+                for channel in range(3):
+                    strip[y, i * wide + x, channel] = rgb[top + y, left + x, channel]
+    return strip
+
+
+@kernel
+def _read_spots(rgb: Array, radius: int, position: Array, colour: Array, roughness: Array) -> float:
+    """Fill the arrays, and return the mean of each spot's largest step in red."""
+    steps = 0
+    height, width = rgb.shape[:2]
+    for i in range(len(position)):
+        down, across = 0.5 + 0.5698402909980532 * i, 0.5 + 0.7548776662466927 * i
+        y, x = int((down - int(down)) * height), int((across - int(across)) * width)
+        position[i, 0], position[i, 1] = y, x
+        red = green = blue = step = 0
+        for row in (max(y - radius, 0), y, min(y + radius, height - 1)):
+            for column in (max(x - radius, 0), x, min(x + radius, width - 1)):
+                red += rgb[row, column, 0]
+                green += rgb[row, column, 1]
+                blue += rgb[row, column, 2]
+                step = max(step, abs(np.int64(rgb[row, column, 0]) - np.int64(rgb[y, x, 0])))
+        steps += step
+        colour[0, i], colour[1, i], colour[2, i] = red / 9, green / 9, blue / 9
+        low = high = green // 9
+        for ring, reach in enumerate((NEAR, FAR)):
+            for row in (max(y - reach, 0), min(y + reach, height - 1)):
+                for column in (max(x - reach, 0), min(x + reach, width - 1)):
+                    low, high = min(low, rgb[row, column, 1]), max(high, rgb[row, column, 1])
+            roughness[ring, i] = high - low
+    return steps / len(position)

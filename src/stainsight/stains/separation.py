@@ -1,0 +1,66 @@
+"""Fitting stains to an image: the background, the reference vectors, then Algorithm 1."""
+
+from typing import Any
+
+import numpy as np
+
+from stainsight.arrays import Array, as_rgb, read_only
+from stainsight.errors import StainsightError
+from stainsight.stains.background import estimate_background
+from stainsight.stains.classic import macenko_vectors, vahadane_vectors
+from stainsight.stains.density import WHITE, optical_density
+from stainsight.stains.fit import StainFit
+from stainsight.stains.foreign import stained_spots
+from stainsight.stains.params import StainParams
+from stainsight.stains.presets import preset_vectors, unit, vector_angles
+from stainsight.stains.reference import estimate_vectors
+from stainsight.stains.sampling import sample_patches, sample_spots
+from stainsight.stains.variational import infer
+
+_MOST_SPOTS = 8192
+
+
+def fit_stains(rgb: Array, params: StainParams) -> StainFit:
+    """Take every global constant from a sample of the tissue."""
+    pixels = rgb.shape[0] * rgb.shape[1]
+    spots = sample_spots(rgb, min(max(pixels // 32, 2048), _MOST_SPOTS))
+    background = params.background or estimate_background(spots)
+    density, positions = stained_spots(rgb, spots, background)
+    if len(positions) < len(spots.position) // 8:  # little tissue, so look more closely
+        spots = sample_spots(rgb, 6 * len(spots.position))
+        density, positions = stained_spots(rgb, spots, background)
+    fit = StainFit(params.names, _reference(density, params), background)
+    if params.method == "variational" and params.smoothing > 0:
+        centres = positions if len(positions) else spots.position
+        patches = sample_patches(rgb, centres)
+        sampled = patches.shape[0] * patches.shape[1]
+        weight = max(pixels * len(centres) / len(spots.position) / sampled, 1)
+        fit = infer(patches, fit, params, weight)
+    read_only(fit.vectors)
+    return fit
+
+
+def pick_vector(rgb: Any, where: Array, background: tuple[float, ...] = WHITE) -> Array:
+    """A stain's vector: the median optical density of the pixels that a boolean mask picks."""
+    picked = as_rgb(rgb)[where]
+    if not len(picked):
+        raise StainsightError("No pixel is picked. Put points or shapes on the stain.")
+    density = np.maximum(np.median(optical_density(picked, background), axis=0), 0)
+    if np.linalg.norm(density) < 0.05:
+        raise StainsightError("The picked pixels are glass. Pick well-stained ones.")
+    return unit(density)
+
+
+def _reference(density: Array, params: StainParams) -> Array:
+    if params.vectors is not None:
+        return unit(params.vectors)
+    preset = preset_vectors(params.stains, ruifrok=params.method == "ruifrok")
+    if params.method == "ruifrok" or params.reference == "preset" or density.shape[1] < 3:
+        return preset
+    if params.method == "macenko":
+        vectors = macenko_vectors(density.T)
+    elif params.method == "vahadane":
+        vectors = vahadane_vectors(density.T, preset)
+    else:
+        return estimate_vectors(density, params.stains)
+    return vectors if vector_angles(*vectors) > 1 else preset

@@ -1,0 +1,155 @@
+"""Algorithm 1 of Vega et al., "Variational Bayes color deconvolution with a total variation
+prior" (2019), run on a sample of the image. It settles the vectors, α, β, γ, the covariance
+terms and the number of iterations; `StainFit.apply` then needs only local sweeps.
+"""
+
+import math
+
+import numpy as np
+
+from stainsight.arrays import Array
+from stainsight.parallel import kernel
+from stainsight.stains import solver
+from stainsight.stains.density import density_image
+from stainsight.stains.fit import Posterior, StainFit
+from stainsight.stains.params import StainParams
+from stainsight.stains.presets import normal
+from stainsight.stains.sampling import quantile
+
+# The data fix only the plane of the vectors, so the reference must outweigh them.
+_REFERENCE_WEIGHT = 20.0
+# Rounding to 8 bits leaves this much noise in optical density.
+_LEAST_NOISE = 6e-4
+_FAINT = 0.1
+
+
+def infer(patches: Array, start: StainFit, params: StainParams, weight: float) -> StainFit:
+    """Iterate from the reference vectors of `start`. A sampled pixel stands for `weight`."""
+    count, reference = len(start.names), start.vectors
+    density = density_image(patches, start.background)
+    vectors, vector_variance = reference.copy(), np.zeros(count)
+    plain = np.empty((count, *patches.shape[:2]), np.float32)
+    solver.unmix(patches, 0, start.table, start.inverse, plain)
+    c = plain.copy()
+    beta = params.beta or _noise_precision(density, reference)
+    gamma = _reference_confidence(params, weight * beta, c)
+    # Σ starts at zero, which would leave u zero on flat areas: start from Σ with no prior.
+    floor, variance = np.full(count, 4 / beta), np.full(count, 1 / beta)
+    alpha, z = np.empty(count), np.empty(count)
+    gram = solver.gram_matrix(vectors, vector_variance)
+    iterations, converged = 0, False
+    while iterations < params.max_iterations and not converged:
+        iterations += 1
+        for s in range(count):
+            mean_root_u, z[s] = solver.gradient_moments(c[s], floor[s])
+            given = params.alpha and params.alpha[s % len(params.alpha)]
+            alpha[s] = params.smoothing * (given or 0.5 / mean_root_u)  # N / (2 Σ√u)
+        if math.isfinite(gamma[0]):
+            _update_vectors(
+                density, c, variance, reference, weight * beta, gamma, vectors, vector_variance
+            )
+            gram = solver.gram_matrix(vectors, vector_variance)
+            solver.unmix(patches, 0, start.table, solver.pseudo_inverse(gram, vectors), plain)
+        for s in range(count):
+            variance[s], floor[s] = _traces(beta * (1 + vector_variance[s]), alpha[s] * z[s])
+        before = c.copy()
+        solver.sweep(c, plain, gram, alpha / beta, floor)
+        converged = _relative_change(c, before) < params.stopping_tolerance
+    posterior = Posterior(
+        alpha, beta, gamma, floor, variance, vector_variance, iterations, converged
+    )
+    return StainFit(start.names, vectors, start.background, posterior)
+
+
+def _noise_precision(density: Array, vectors: Array) -> float:
+    """β, from the finest detail in the colour that the first two stains cannot make.
+
+    The plain residual would count blood and misfit as noise, and three stains leave none.
+    """
+    off = density.reshape(-1, 3) @ normal(vectors[0], vectors[1]).astype(np.float32)
+    off = off.reshape(density.shape[:2])
+    down = off[1:] - off[:-1]
+    detail = np.abs(down[:, 1:] - down[:, :-1]).ravel()
+    noise = float(quantile(detail, 0.5)) / (2 * 0.6745) if detail.size else 0.0
+    return max(noise, _LEAST_NOISE) ** -2
+
+
+def _reference_confidence(params: StainParams, beta: float, c: Array) -> Array:
+    """γ, relative to βΣc²."""
+    if params.gamma is not None:
+        return np.resize(params.gamma, len(c))
+    if params.vectors is not None or params.reference == "preset":
+        return np.full(len(c), np.inf)
+    squares = float(np.vdot(c, c)) + c.size * _FAINT**2
+    return np.full(len(c), _REFERENCE_WEIGHT * beta * squares / len(c))
+
+
+@kernel
+def _update_vectors(
+    density: Array,
+    c: Array,
+    variance: Array,
+    reference: Array,
+    beta: float,
+    gamma: Array,
+    vectors: Array,
+    vector_variance: Array,
+) -> None:
+    """⟨m⟩ and tr(Σm) by eqs. 26–28, scaled to unit length, into the last two arguments."""
+    y, flat, old = density.reshape(-1), c.reshape(len(c), -1), vectors.copy()
+    for s in range(len(c)):
+        own = flat[s]
+        red = green = blue = 0.0
+        for i in range(len(own)):
+            red += own[i] * y[3 * i]
+            green += own[i] * y[3 * i + 1]
+            blue += own[i] * y[3 * i + 2]
+        precision = beta * (_dot(own, own) + len(own) * variance[s]) + gamma[s]
+        mean = vectors[s]
+        for channel, explained in enumerate((red, green, blue)):
+            mean[channel] = beta * explained + gamma[s] * reference[s, channel]
+        for other in range(len(c)):
+            overlap = beta * _dot(own, flat[other]) if other != s else 0.0
+            for channel in range(3):
+                mean[channel] -= overlap * old[other, channel]
+        for channel in range(3):
+            mean[channel] = max(mean[channel] / precision, 1e-9)
+        length = math.sqrt(mean[0] ** 2 + mean[1] ** 2 + mean[2] ** 2)
+        for channel in range(3):
+            mean[channel] /= length
+        vector_variance[s] = min(3 / (precision * length**2), 1)
+
+
+def _traces(data: float, prior: float) -> tuple[float, float]:
+    """tr(B⁻¹)/N and tr(B⁻¹L)/N for B = data·I + prior·L (eqs. 28, 35 and 36).
+
+    Over the Laplacian's spectrum the first is an elliptic integral, which an
+    arithmetic-geometric mean gives with no transform of the image.
+    """
+    if prior < 1e-6 * data:
+        return 1 / data, 4 / data
+    high, low = float(data + 4 * prior), math.sqrt(data * (data + 8 * prior))
+    while high - low > 1e-14 * high:
+        high, low = (high + low) / 2, math.sqrt(high * low)
+    return 1 / high, (1 - data / high) / prior
+
+
+@kernel
+def _relative_change(c: Array, before: Array) -> float:
+    """The paper's stopping measure. An absent stain is held against a faint one, not zero."""
+    worst = 0.0
+    for s in range(len(c)):
+        new, old = c[s].reshape(-1), before[s].reshape(-1)
+        change = 0.0
+        for i in range(len(new)):
+            change += (new[i] - old[i]) ** 2
+        worst = max(worst, change / max(_dot(new, new), len(new) * _FAINT**2))
+    return worst
+
+
+@kernel
+def _dot(first: Array, second: Array) -> float:
+    total = 0.0
+    for i in range(len(first)):
+        total += first[i] * second[i]
+    return total

@@ -1,0 +1,45 @@
+"""Ground truth of any kind, as signed marks on a result's grid."""
+
+from typing import Any
+
+import numpy as np
+
+from stainsight.arrays import Array, as_mask
+from stainsight.errors import StainsightError
+from stainsight.grid import Grid, resample_labels
+from stainsight.io.annotations import Annotations
+
+
+def truth_marks(truth: Any, grid: Grid, ignore: Any = None) -> Array:
+    """Int8: +1 RoI, −1 not RoI, 0 ignored.
+
+    In a mask any non-zero value is RoI. `ignore` is a value or a boolean array. A slide's mask may
+    have any resolution; an image's must have the image's size.
+    """
+    if isinstance(truth, Annotations):
+        marks = truth.marks(grid)
+        return np.where(_ignored(marks, ignore), 0, marks) if np.ndim(ignore) else marks
+    mask = as_mask(truth, "ground truth")
+    if mask.shape != grid.shape:
+        stretch = mask.shape[0] / grid.shape[0]
+        alike = abs(mask.shape[1] - stretch * grid.shape[1]) <= 2 * max(stretch, 1)
+        if grid.pixel_area == 1 or not alike:
+            raise StainsightError(
+                f"The mask is {mask.shape[1]} × {mask.shape[0]} pixels, but the image is "
+                f"{grid.shape[1]} × {grid.shape[0]}. They must cover the same pixels."
+            )
+    marks = (mask != 0).view(np.int8) * np.int8(2) - np.int8(1)
+    if ignore is not None:
+        marks *= ~_ignored(mask, ignore)
+    return resample_labels(marks, grid.shape)
+
+
+def _ignored(mask: Array, ignore: Any) -> Array:
+    if np.ndim(ignore) == 0:
+        return mask == ignore
+    area = np.asarray(ignore)
+    if area.dtype != bool or area.shape != mask.shape:
+        raise StainsightError(
+            f"`ignore` must be a value, or a boolean array of shape {mask.shape}."
+        )
+    return area
