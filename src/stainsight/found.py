@@ -8,6 +8,7 @@ import numpy as np
 from stainsight.arrays import Array, read_only
 from stainsight.grid import Grid, resample, resample_labels
 from stainsight.maps import Maps
+from stainsight.recognition.model import Model
 from stainsight.regions import label_regions
 from stainsight.settings import RoiParams
 from stainsight.stains.result import Stains
@@ -34,6 +35,13 @@ class Found:
     maps: Maps = field(repr=False)
     working_score: Array = field(repr=False)
     hints: Array | None = field(repr=False)
+    model: Model | None = field(repr=False)
+
+    @property
+    def basis(self) -> str:
+        """What the score comes from, in words."""
+        prior = f"the {self.model.method} model" if self.model else "attention"
+        return prior if self.hints is None else f"{prior} and your marks"
 
     @cached_property
     def labels(self) -> Array:

@@ -43,10 +43,7 @@ class Grid:
     scan_origin: tuple[float, float] = (0.0, 0.0)
 
     def __post_init__(self) -> None:
-        if self.image_mpp is not None and not MPP_RANGE[0] <= self.image_mpp <= MPP_RANGE[1]:
-            raise StainsightError(
-                f"{self.image_mpp} µm/px is no microscope's. Give {MPP_RANGE[0]} to {MPP_RANGE[1]}."
-            )
+        check_mpp(self.image_mpp)
 
     @property
     def mpp_assumed(self) -> bool:
@@ -143,6 +140,14 @@ def warp_labels(labels: Array, to_source: Array, shape: tuple[int, ...], outside
     return ndimage.affine_transform(
         labels, to_source, output_shape=shape, order=0, mode="grid-constant", cval=outside
     )
+
+
+def check_mpp(mpp: float | None) -> None:
+    """Refuse a scale that no microscope has."""
+    if mpp is not None and not MPP_RANGE[0] <= mpp <= MPP_RANGE[1]:
+        raise StainsightError(
+            f"The scale must be {MPP_RANGE[0]} to {MPP_RANGE[1]} µm/px, not {mpp}."
+        )
 
 
 def credible_mpp(mpp: float | None) -> float | None:

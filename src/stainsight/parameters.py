@@ -1,8 +1,9 @@
 """The base of every parameter model. Forms, flags, sweeps and the reference derive from these."""
 
-from typing import Any
+from typing import Any, Literal, cast, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic.fields import FieldInfo
 
 from stainsight.errors import StainsightError
 
@@ -25,6 +26,32 @@ def setting(
     """Declare a parameter. The `main` ones stay in view in the dock; the rest are folded away."""
     extra: dict[str, Any] = {"unit": unit, "main": main}
     return Field(default, title=title, description=help, json_schema_extra=extra, **bounds)
+
+
+def bounds(field: FieldInfo) -> tuple[float, float] | None:
+    """The range of a parameter that is one number."""
+    limits = {
+        key: getattr(rule, key)
+        for rule in field.metadata
+        for key in ("ge", "le")
+        if hasattr(rule, key)
+    }
+    return (limits["ge"], limits["le"]) if limits else None
+
+
+def choices(field: FieldInfo) -> tuple[str, ...]:
+    """The words that a parameter may be, if it is one of a list."""
+    return get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+
+
+def unit(field: FieldInfo) -> str:
+    """As it is shown."""
+    return cast(dict[str, str], field.json_schema_extra)["unit"]
+
+
+def is_main(field: FieldInfo) -> bool:
+    """Whether the dock keeps it in view."""
+    return cast(dict[str, bool], field.json_schema_extra)["main"]
 
 
 def describe(error: ValidationError) -> str:

@@ -42,11 +42,11 @@ class Analysis:
 
     def __init__(self, rgb: Any, mpp: float | None = None, *, scheduler: str | None = None) -> None:
         self.stages: Stages | TiledStages
-        if isinstance(rgb, Slide):
-            self.stages = TiledStages(rgb, rgb.mpp if mpp is None else mpp, scheduler)
+        self.image = rgb if isinstance(rgb, Slide) else as_rgb(rgb)
+        if isinstance(self.image, Slide):
+            self.stages = TiledStages(self.image, self.image.mpp if mpp is None else mpp, scheduler)
         else:
-            image = as_rgb(rgb)
-            self.stages = Stages(image, Grid((image.shape[0], image.shape[1]), image_mpp=mpp))
+            self.stages = Stages(self.image, Grid(self.image.shape[:2], image_mpp=mpp))
         self.grid = self.stages.grid
         self._cache = StageCache()
         self._lock = threading.Lock()
@@ -92,7 +92,7 @@ class Analysis:
             mask &= edits >= 0
         if hints is not None:
             mask = overridden(mask, hints)
-        return Found(self.grid, params, read_only(mask), stains, maps, score, hints)
+        return Found(self.grid, params, read_only(mask), stains, maps, score, hints, model)
 
     def _marks(self, name: str, marks: Array | None) -> Array | None:
         if marks is None:

@@ -1,4 +1,4 @@
-"""Between pixels and polygons, exactly: outlines follow pixel edges, and filling goes by centres."""
+"""Between pixels and polygons, exactly: outlines follow pixel edges, and fills go by centres."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -18,7 +18,7 @@ from stainsight.errors import StainsightError, naming
 from stainsight.io.atomic import read_bytes, write_text
 from stainsight.io.qupath_stains import is_qupath_stains, parse_qupath_stains
 from stainsight.io.versioned import parse_json, stamped, unstamped
-from stainsight.parameters import Params, setting
+from stainsight.parameters import Params, bounds, choices, setting, unit
 from stainsight.regions import RegionParams
 from stainsight.stains.params import StainParams
 
@@ -73,6 +73,44 @@ def _parameters(model: type[Params], prefix: str = "") -> dict[str, FieldInfo]:
 
 
 PARAMETERS = _parameters(RoiParams)
+
+
+def stage_rank(name: str) -> int:
+    """How early a parameter's stage runs; changing it recomputes every later one."""
+    stages = ("stains", "resolution", "tissue", "saliency", "disorder", "structures", "attention")
+    order = (*stages, "smoothing")
+    stage = name.partition(".")[0]
+    return order.index(stage) if stage in order else len(order)
+
+
+def parse_value(text: str) -> Any:
+    """A parameter as typed: nothing or `auto`, one word or number, or lists with `;` between."""
+    rows = [row.replace(",", " ").split() for row in text.split(";")]
+    if len(rows) > 1:
+        return rows
+    return None if rows[0] in ([], ["auto"]) else rows[0] if len(rows[0]) > 1 else rows[0][0]
+
+
+def format_value(value: Any, digits: int = 6) -> str:
+    """A parameter in the form that `parse_value` reads."""
+    if isinstance(value, tuple):
+        return ("; " if isinstance(value[0], tuple) else ", ").join(
+            format_value(v, digits) for v in value
+        )
+    if isinstance(value, float):
+        return f"{value:.{digits}g}"
+    return "auto" if value is None else str(value)
+
+
+def parameter_table() -> str:
+    """The reference, in Markdown."""
+    lines = ["| Name | Default | Values | Meaning |", "|---|---|---|---|"]
+    for name, field in PARAMETERS.items():
+        limits, options = bounds(field), choices(field)
+        values = f"{limits[0]:g} to {limits[1]:g} {unit(field)}" if limits else ", ".join(options)
+        default = format_value(field.default)
+        lines.append(f"| `{name}` | {default} | {values.strip()} | {field.description} |")
+    return "\n".join(lines)
 
 
 def save_params(

@@ -8,6 +8,7 @@ from stainsight.arrays import Array, as_mask
 from stainsight.errors import StainsightError
 from stainsight.grid import Grid, resample_labels
 from stainsight.io.annotations import Annotations
+from stainsight.io.masks import IGNORED
 
 
 def truth_marks(truth: Any, grid: Grid, ignore: Any = None) -> Array:
@@ -20,18 +21,34 @@ def truth_marks(truth: Any, grid: Grid, ignore: Any = None) -> Array:
         marks = truth.marks(grid)
         return np.where(_ignored(marks, ignore), 0, marks) if np.ndim(ignore) else marks
     mask = as_mask(truth, "ground truth")
-    if mask.shape != grid.shape:
-        stretch = mask.shape[0] / grid.shape[0]
-        alike = abs(mask.shape[1] - stretch * grid.shape[1]) <= 2 * max(stretch, 1)
-        if grid.pixel_area == 1 or not alike:
-            raise StainsightError(
-                f"The mask is {mask.shape[1]} × {mask.shape[0]} pixels, but the image is "
-                f"{grid.shape[1]} × {grid.shape[0]}. They must cover the same pixels."
-            )
+    _check_cover(mask, grid, any_resolution=grid.pixel_area > 1)
     marks = (mask != 0).view(np.int8) * np.int8(2) - np.int8(1)
     if ignore is not None:
         marks *= ~_ignored(mask, ignore)
     return resample_labels(marks, grid.shape)
+
+
+def marks_as_mask(marks: Array) -> Array:
+    """Signed truth as a mask of 0, 1 and `IGNORED`."""
+    return np.where(marks == 0, np.uint8(IGNORED), marks > 0)
+
+
+def stretched(mask: Array, grid: Grid) -> Array:
+    """A mask of the whole image at any resolution, brought to `grid`."""
+    _check_cover(mask, grid, any_resolution=True)
+    return resample_labels(mask, grid.shape)
+
+
+def _check_cover(mask: Array, grid: Grid, *, any_resolution: bool) -> None:
+    stretch = mask.shape[0] / grid.shape[0]
+    rounding = (1 + grid.shape[1] / grid.shape[0]) * max(stretch, 1)
+    alike = abs(mask.shape[1] - stretch * grid.shape[1]) <= rounding
+    if mask.shape != grid.shape and not (any_resolution and alike):
+        height, width = np.multiply(grid.shape, grid.downsample)
+        raise StainsightError(
+            f"The mask is {mask.shape[1]} × {mask.shape[0]} pixels, but the image is "
+            f"{width:.0f} × {height:.0f}. They must be the same size."
+        )
 
 
 def _ignored(mask: Array, ignore: Any) -> Array:

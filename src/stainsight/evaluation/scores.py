@@ -14,8 +14,16 @@ from stainsight.parallel import kernel
 from stainsight.regions import label_regions
 from stainsight.truth import truth_marks
 
-SCORE_NAMES = ("sensitivity", "specificity", "dice", "iou", "error")
+SCORE_TITLES = {
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "dice": "Dice",
+    "iou": "IoU",
+    "error": "Error",
+}
+SCORE_NAMES = tuple(SCORE_TITLES)
 HIT, FALSE_ALARM, MISS = 1, 2, 3
+OUTCOME_NAMES = {HIT: "hit", FALSE_ALARM: "false alarm", MISS: "miss"}
 # Okabe and Ito's palette, which every kind of colour vision tells apart.
 OUTCOME_COLOURS = {HIT: "#009e73", FALSE_ALARM: "#f0e442", MISS: "#0072b2"}
 
@@ -137,6 +145,11 @@ def mean_scores(scores: Iterable[Scores]) -> dict[str, tuple[float, float]]:
         summary[name] = (float(np.mean(values)), float(np.std(values)))
     error = 1 - (summary["sensitivity"][0] + summary["specificity"][0]) / 2
     return summary | {"error": (error, summary["error"][1])}
+
+
+def percent(score: float) -> str:
+    """A score as people read it; a dash if it is undefined."""
+    return "–" if math.isnan(score) else f"{100 * score:.1f}"
 
 
 def _aligned(labels: Array | Found, truth: Any, ignore: Any) -> tuple[Array, Array]:

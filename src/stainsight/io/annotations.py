@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import shapely
+import shapely.affinity
 
 from stainsight.arrays import Array, check_size
 from stainsight.errors import StainsightError
@@ -24,6 +25,7 @@ class Outline:
 
     name: str
     geometry: Any
+    title: str = ""
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,13 @@ class Annotations:
             kept = self._named([names] if isinstance(names, str) else list(names), missing_ok)
         chosen = self.chosen or names is not None
         return replace(self, outlines=kept, chosen=chosen, annotated=annotated, ignored=ignored)
+
+    def shifted(self, x: float, y: float) -> "Annotations":
+        """The same outlines, moved."""
+        moved = [
+            Outline(o.name, shapely.affinity.translate(o.geometry, x, y)) for o in self.outlines
+        ]
+        return replace(self, outlines=tuple(moved))
 
     def rasterize(self, shape: Sequence[int], grid: Grid | None = None) -> Array:
         """A boolean mask by pixel centres. `grid` places the array if it is not the whole image."""

@@ -1,5 +1,6 @@
 """Files that appear whole or not at all, and errors from the disk as messages."""
 
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -33,8 +34,13 @@ def refuse_existing(path: Path, *, overwrite: bool) -> None:
 
 def write_text(path: str | Path, text: str, *, overwrite: bool) -> None:
     """Write UTF-8."""
+    write_bytes(path, text.encode(errors="replace"), overwrite=overwrite)
+
+
+def write_bytes(path: str | Path, data: bytes, *, overwrite: bool) -> None:
+    """Write a whole file."""
     with writing(path, overwrite=overwrite) as draft:
-        draft.write_bytes(text.encode(errors="replace"))
+        draft.write_bytes(data)
 
 
 def read_bytes(path: str | Path, limit: int) -> bytes:
@@ -45,3 +51,39 @@ def read_bytes(path: str | Path, limit: int) -> bytes:
         return Path(path).read_bytes()
     except OSError as error:
         raise StainsightError(f"{path}: Cannot read: {error.strerror}.") from error
+
+
+@contextmanager
+def staging(stem: str | Path, *, overwrite: bool) -> Iterator[Path]:
+    """Yield a draft stem. Files that start with it move to `stem` together if the block succeeds.
+
+    A file in the way is refused, unless the new one holds all of it: that loses nothing, and lets
+    a run that was killed be repeated.
+    """
+    target = Path(stem)
+    folder = target.with_name(f".{target.name}.partial")
+    try:
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        yield folder / target.name
+        drafts = sorted(path for path in folder.rglob("*") if path.is_file())
+        moves = {draft: target.parent / draft.relative_to(folder) for draft in drafts}
+        for draft, final in moves.items():
+            if final.exists():
+                refuse_existing(final, overwrite=overwrite or _starts_with(draft, final))
+        for draft, final in moves.items():
+            final.parent.mkdir(exist_ok=True)
+            draft.replace(final)
+    except OSError as error:
+        raise StainsightError(f"{target}: Cannot write: {error.strerror or error}.") from error
+    except StainsightError as error:
+        raise StainsightError(str(error).replace(str(folder), str(target.parent))) from error
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _starts_with(new: Path, old: Path) -> bool:
+    with new.open("rb") as ours, old.open("rb") as theirs:
+        return all(
+            block == ours.read(len(block)) for block in iter(lambda: theirs.read(2**20), b"")
+        )

@@ -1,7 +1,7 @@
 """QuPath's GeoJSON, in and out."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from stainsight.io.versioned import parse_json, software
 from stainsight.polygons import trace_labels
 
 _NO_AREA = ("Point", "MultiPoint", "LineString", "MultiLineString")
-_ROI_CLASS = {"name": "RoI", "color": [0, 220, 120]}
+_COLOUR = (0, 220, 120)
 
 
 def parse_geojson(data: bytes) -> list[Outline]:
@@ -46,15 +46,27 @@ def write_geojson(
     """One QuPath annotation for each id, in full-resolution pixels. `record` says what made it."""
     labels = as_mask(labels, "label image")
     place = (grid or Grid(labels.shape)).resized(labels.shape).from_scan_origin()
+    outlines = [Outline("RoI", area, f"RoI {i}") for i, area in trace_labels(labels, place).items()]
+    write_outlines(path, outlines, record=record, overwrite=overwrite)
+
+
+def write_outlines(
+    path: str | Path,
+    outlines: Sequence[Outline],
+    *,
+    record: dict[str, Any] | None = None,
+    overwrite: bool = False,
+) -> None:
+    """One QuPath annotation for each outline."""
     features = []
-    for region, area in trace_labels(labels, place).items():
-        properties = {
-            "objectType": "annotation",
-            "name": f"RoI {region}",
-            "classification": _ROI_CLASS,
-        }
+    for outline in outlines:
+        properties: dict[str, Any] = {"objectType": "annotation"}
+        if outline.title:
+            properties["name"] = outline.title
+        if outline.name != UNCLASSIFIED:
+            properties["classification"] = {"name": outline.name, "color": _COLOUR}
         features.append(
-            f'{{"type":"Feature","geometry":{shapely.to_geojson(area)},'
+            f'{{"type":"Feature","geometry":{shapely.to_geojson(outline.geometry)},'
             f'"properties":{json.dumps(properties)}}}'
         )
     made_by = json.dumps(record or {"software": software()})

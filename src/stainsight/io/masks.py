@@ -70,6 +70,17 @@ def read_mask(path: str | Path, classes: Sequence[str] | None = None) -> Array:
         return np.asarray(ClassChoice(classes).apply(pixels)) if coloured or classes else values
 
 
+def class_names(truth: Array | Annotations, most: int = 64) -> list[str]:
+    """The classes that a `ClassChoice` could name. Of a mask's instance ids, the first few."""
+    if isinstance(truth, Annotations):
+        return list(truth.classes)
+    values, coloured = mask_values(truth)
+    # Each value starts a run somewhere, and there are far fewer runs than pixels.
+    starts = np.concatenate([values[:, 0], values[:, 1:][values[:, 1:] != values[:, :-1]]])
+    present = np.unique(starts[starts != 0])[:most].tolist()
+    return [f"#{value:06x}" if coloured else f"{value:.10g}" for value in present]
+
+
 def mask_values(pixels: Array) -> tuple[Array, bool]:
     """One number a pixel, and whether those are packed colours. Transparent pixels are 0."""
     if pixels.ndim == 3:

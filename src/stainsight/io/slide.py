@@ -13,6 +13,7 @@ from stainsight.errors import StainsightError
 from stainsight.grid import Grid, resample
 
 _LARGEST_READ = 2**22
+_LARGEST_OVERVIEW = 2048
 _CHUNK = 1024
 
 
@@ -86,7 +87,7 @@ class Slide:
         self._sources = list(levels)
 
     @cached_property
-    def pyramid(self) -> list[LazyImage]:
+    def stored(self) -> list[LazyImage]:
         """The levels as uint8 RGB; slicing one reads that part."""
         white, coarsest = None, self._sources[-1]
         if coarsest.dtype != np.uint8:  # one bit depth for all tiles, however dark one is
@@ -105,13 +106,28 @@ class Slide:
     @cached_property
     def levels(self) -> list[Any]:
         """The levels as Dask arrays, finest first."""
-        return [level.to_dask() for level in self.pyramid]
+        return [level.to_dask() for level in self.stored]
+
+    @cached_property
+    def pyramid(self) -> list[LazyImage]:
+        """The stored levels, and made-up ones below them until one is small enough to show whole."""
+
+        def made_up(grid: Grid) -> LazyImage:
+            def read(top: int, bottom: int, left: int, right: int) -> Array:
+                return self.read(grid.window(slice(top, bottom), slice(left, right)))
+
+            return LazyImage((*grid.shape, 3), np.dtype(np.uint8), read)
+
+        levels = list(self.stored)
+        while max(levels[-1].shape) > _LARGEST_OVERVIEW:
+            levels.append(made_up(self.grid.resized(levels[-1].shape).scaled(4)))
+        return levels
 
     def read(self, grid: Grid) -> Array:
         """The pixels of any part of the slide at any resolution, from the level that fits best."""
         wanted = min(grid.downsample) * 1.02
-        fine = [level for level in self.pyramid if self.shape[1] / level.shape[1] <= wanted]
-        level = (fine or self.pyramid[:1])[-1]
+        fine = [level for level in self.stored if self.shape[1] / level.shape[1] <= wanted]
+        level = (fine or self.stored[:1])[-1]
         rows, columns = self.grid.resized(level.shape).covering(grid)
         pixels = (rows.stop - rows.start) * (columns.stop - columns.start)
         if pixels <= _LARGEST_READ or grid.shape[0] == 1:
@@ -120,7 +136,7 @@ class Slide:
         return np.concatenate([self.read(grid.window(half, slice(None))) for half in halves])
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.asarray(self.pyramid[0], dtype)
+        return np.asarray(self.stored[0], dtype)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker on a cluster opens the file for itself."""

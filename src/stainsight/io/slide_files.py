@@ -56,6 +56,11 @@ def load_image(path: str | Path) -> tuple[Array | Slide, float | None]:
     return images.read_image(path), images.read_mpp(path)
 
 
+def file_mpp(path: str | Path) -> float | None:
+    """The µm/px of a field or slide, with no pixel read."""
+    return open_image(path).mpp if is_slide(path) else images.read_mpp(path)
+
+
 def _open(path: Path) -> Slide:
     is_tiff, vendor = _is_tiff(path), openslide.OpenSlide.detect_format(path)
     if is_tiff and vendor in (None, "generic-tiff", "aperio"):

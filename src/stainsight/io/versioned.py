@@ -2,7 +2,6 @@
 
 import json
 from functools import cache
-from importlib import metadata
 from typing import Any
 
 from stainsight.errors import StainsightError
@@ -11,6 +10,8 @@ from stainsight.errors import StainsightError
 @cache
 def software() -> str:
     """This program's name and version."""
+    from importlib import metadata  # slow to import
+
     return f"napari-stainsight {metadata.version('napari-stainsight')}"
 
 

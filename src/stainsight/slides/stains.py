@@ -41,6 +41,10 @@ class SlideStains(Stains):
     def normalized(self, target: Stains) -> Any:
         return self.pyramid(lambda part: part.normalized(target))[0].to_dask()
 
+    def stain_pyramid(self, stain: int) -> list[LazyImage]:
+        """One stain's concentrations at each level."""
+        return self.pyramid(lambda part: part.concentrations[stain])
+
     def pyramid(self, view: Callable[[Stains], Array]) -> list[LazyImage]:
         """For each level, a lazy image of what `view` makes of the stains of a part of it."""
         probe = view(self._stains(self.sample.image[:1, :1]))

@@ -1,14 +1,8 @@
 """Fitting stains to an image: the background, the reference vectors, then Algorithm 1."""
 
-from typing import Any
-
-import numpy as np
-
-from stainsight.arrays import Array, as_rgb, read_only
-from stainsight.errors import StainsightError
+from stainsight.arrays import Array, read_only
 from stainsight.stains.background import estimate_background
 from stainsight.stains.classic import macenko_vectors, vahadane_vectors
-from stainsight.stains.density import WHITE, optical_density
 from stainsight.stains.fit import StainFit
 from stainsight.stains.foreign import stained_spots
 from stainsight.stains.params import StainParams
@@ -38,17 +32,6 @@ def fit_stains(rgb: Array, params: StainParams) -> StainFit:
         fit = infer(patches, fit, params, weight)
     read_only(fit.vectors)
     return fit
-
-
-def pick_vector(rgb: Any, where: Array, background: tuple[float, ...] = WHITE) -> Array:
-    """A stain's vector: the median optical density of the pixels that a boolean mask picks."""
-    picked = as_rgb(rgb)[where]
-    if not len(picked):
-        raise StainsightError("No pixel is picked. Put points or shapes on the stain.")
-    density = np.maximum(np.median(optical_density(picked, background), axis=0), 0)
-    if np.linalg.norm(density) < 0.05:
-        raise StainsightError("The picked pixels are glass. Pick well-stained ones.")
-    return unit(density)
 
 
 def _reference(density: Array, params: StainParams) -> Array:

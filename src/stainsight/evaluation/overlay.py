@@ -1,0 +1,27 @@
+"""Pictures of RoIs on their tissue."""
+
+import cv2
+import numpy as np
+from PIL import ImageColor
+
+from stainsight.arrays import Array
+from stainsight.evaluation.scores import HIT, OUTCOME_COLOURS, outcomes
+from stainsight.found import Found
+from stainsight.grid import resample, resample_labels
+from stainsight.slides.stains import SlideStains
+
+
+def overlay(found: Found, marks: Array | None = None, side: int = 1200) -> Array:
+    """RGB of at most `side` pixels: the RoIs, or with signed truth the hits, alarms and misses."""
+    grid = found.grid.scaled(max(max(found.grid.shape) / side, 1))
+    stains = found.stains
+    rgb = stains.slide.read(grid) if isinstance(stains, SlideStains) else stains.image
+    picture = resample(rgb, grid.shape).copy()
+    codes = found.mask * np.uint8(HIT) if marks is None else outcomes(found.mask, marks)
+    codes = resample_labels(codes, grid.shape)
+    for code, colour in OUTCOME_COLOURS.items():
+        area = codes == code
+        rim = area & (cv2.erode(area.view(np.uint8), None) == 0)
+        picture[area] = 0.6 * picture[area] + 0.4 * np.array(ImageColor.getrgb(colour))
+        picture[rim] = ImageColor.getrgb(colour)
+    return picture

@@ -1,0 +1,122 @@
+"""Work off the UI thread, where the latest request of each kind wins."""
+
+from collections.abc import Callable, Hashable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+from napari.utils.notifications import notification_manager, show_error
+from psygnal import Signal as PlainSignal
+from qtpy.QtCore import QObject, Qt, QTimer, Signal
+
+from stainsight.cache import Progress
+from stainsight.errors import StainsightError
+
+
+class _Cancelled(Exception):
+    pass
+
+
+@dataclass(eq=False)
+class _Job:
+    key: Hashable
+    work: Callable[[Progress], Any]
+    done: Callable[[Any], Iterator[None] | None] | None
+    title: str
+    cancelled: bool = False
+
+
+def report_error(error: BaseException) -> None:
+    """Bad input is a plain notification; anything else is a fault, and keeps its traceback."""
+    if isinstance(error, StainsightError | MemoryError):
+        # napari would render a name such as <b> as markup; a zero-width space stops that.
+        show_error(str(error).replace("<", "<\u200b") or "There is not enough memory.")
+    else:
+        notification_manager.receive_error(type(error), error, error.__traceback__)
+
+
+class Jobs(QObject):
+    """Runs `work(progress)` on a thread, then `done(result)` on the UI thread.
+
+    `done` may be a generator, to let the window breathe between slow steps.
+    """
+
+    status = PlainSignal(str, float)  # an empty text means that nothing is running
+    _posted = Signal(object)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._pool = ThreadPoolExecutor(4, "stainsight-job")
+        self._running: dict[Hashable, _Job] = {}
+        self._waiting: dict[Hashable, _Job] = {}
+        self._posted.connect(self._call, Qt.ConnectionType.QueuedConnection)
+
+    @property
+    def busy(self) -> bool:
+        """Whether anything is running, in view or not."""
+        return bool(self._running)
+
+    def start(
+        self,
+        key: Hashable,
+        work: Callable[[Progress], Any],
+        done: Callable[[Any], Iterator[None] | None] | None = None,
+        title: str = "",
+    ) -> None:
+        """Drop any job with this key and run this one. A job with no title shows no progress."""
+        job = _Job(key, work, done, title)
+        if key in self._running:
+            self._running[key].cancelled = True
+            self._waiting[key] = job
+        else:
+            self._launch(job)
+
+    def cancel(self, chosen: Callable[[Any], bool] | None = None) -> None:
+        """Drop the jobs whose keys are chosen; by default, all that show progress."""
+        for job in [*self._running.values(), *self._waiting.values()]:
+            if chosen(job.key) if chosen else job.title:
+                job.cancelled = True
+                self._waiting.pop(job.key, None)
+
+    def _launch(self, job: _Job) -> None:
+        def progress(step: str, share: float) -> None:
+            if job.cancelled:
+                raise _Cancelled
+            if job.title:
+                self._posted.emit(lambda: self._announce(job, f"{job.title}: {step}", share))
+
+        self._running[job.key] = job
+        self._announce(job, job.title, 0)
+        future = self._pool.submit(job.work, progress)
+        future.add_done_callback(
+            lambda ended: self._posted.emit(lambda: self._step(job, _deliver(job, ended)))
+        )
+
+    def _announce(self, job: _Job, text: str, share: float) -> None:
+        if job.title and self._running.get(job.key) is job:
+            self.status.emit(text, float(share))
+
+    def _step(self, job: _Job, steps: Iterator[None]) -> None:
+        try:
+            if not job.cancelled:
+                next(steps)
+                QTimer.singleShot(0, lambda: self._step(job, steps))
+                return
+        except StopIteration:
+            pass
+        except Exception as error:
+            report_error(error)
+        del self._running[job.key]
+        if successor := self._waiting.pop(job.key, None):
+            self._launch(successor)
+        elif job.title and not any(other.title for other in self._running.values()):
+            self.status.emit("", 0.0)
+
+    def _call(self, function: Callable[[], None]) -> None:
+        function()
+
+
+def _deliver(job: _Job, ended: Future[Any]) -> Iterator[None]:
+    result = ended.result()
+    if job.done is not None:
+        yield from job.done(result) or ()

@@ -1,0 +1,105 @@
+"""The layers that show one image's results: made once, then updated in place."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from napari.layers import Labels
+
+from stainsight.grid import Grid
+from stainsight.napari import METADATA
+from stainsight.napari.source import TRANSFORMS, Source, own_metadata
+from stainsight.napari.views import Picture
+
+# These stay above the maps, and in view whichever map is shown.
+ON_TOP = ("RoIs", "hints", "sweep")
+
+
+class Outputs:
+    """Layers by role. They are known by identity, so the user may rename them."""
+
+    def __init__(self, source: Source, viewer: Callable[[], Any]) -> None:
+        self._source, self._viewer = source, viewer
+        self.layers: dict[str, Any] = {}
+        self.origins: dict[str, tuple[Any, ...]] = {}
+        for name in TRANSFORMS:
+            getattr(source.layer.events, name).connect(self._follow_source)
+
+    def put(self, role: str, picture: Picture) -> None:
+        """Show a picture in its role's layer, adding a hidden one if there is none."""
+        data, depth = picture.data, len(self._source.plane)
+        if depth and isinstance(data, list):
+            data = [level.to_dask()[(None,) * depth] for level in data]
+        elif depth:
+            data = data[(None,) * depth]
+        if (layer := self.layers.get(role)) is None:
+            layer = self.add(
+                role,
+                picture.grid,
+                lambda **place: picture.kind(data, visible=False, **picture.style, **place),
+            )
+            if isinstance(layer, Labels):
+                layer.editable = False
+        else:
+            layer.data = data
+            self.place(role, picture.grid)
+            if role in ("hematoxylin", "eosin", "DAB"):  # their colours follow the vectors
+                layer.colormap = picture.style["colormap"]
+                layer.contrast_limits = picture.style["contrast_limits"]
+        self.origins[role] = picture.origin
+
+    def add(self, role: str, grid: Grid, make: Callable[..., Any]) -> Any:
+        """Add the layer that `make` builds from a name, metadata and transforms."""
+        viewer = self._viewer()
+        layer = make(
+            name=f"{self._source.name} {role}",
+            metadata={METADATA: {"role": role, "grid": grid}},
+            **self._source.placement(grid),
+        )
+        maps = [own for name, own in self.layers.items() if name not in ON_TOP]
+        below = max(viewer.layers.index(own) for own in (self._source.layer, *maps))
+        active = viewer.layers.selection.active
+        self.layers[role] = layer
+        viewer.layers.insert(len(viewer.layers) if role in ON_TOP else below + 1, layer)
+        if active is not None:  # a brush in the user's hand stays on its layer
+            viewer.layers.selection.active = active
+        return layer
+
+    def place(self, role: str, grid: Grid) -> None:
+        """Move a layer to another grid."""
+        metadata = own_metadata(self.layers[role])
+        if metadata["grid"] != grid:
+            metadata["grid"] = grid
+            self._follow_source()
+
+    def show_only(self, role: str | None) -> None:
+        """One map over the tissue, or none."""
+        for name, layer in self.layers.items():
+            wanted = name == role or (name in ON_TOP and layer.visible)
+            if layer.visible != wanted:
+                layer.visible = wanted
+
+    def select(self, role: str) -> None:
+        """Make a layer the one that tools and keys act on."""
+        self.layers[role].visible = True
+        self._viewer().layers.selection.active = self.layers[role]
+
+    def remove(self, role: str) -> None:
+        """Take a layer out of the viewer, if it is there."""
+        if layer := self.layers.get(role):
+            self._viewer().layers.remove(layer)
+
+    def forget(self, layer: Any) -> str | None:
+        """Note that a layer has left the viewer, and return its role if it was ours."""
+        role = next((name for name, own in self.layers.items() if own is layer), None)
+        if role is not None:
+            del self.layers[role]
+            self.origins.pop(role, None)
+        return role
+
+    def _follow_source(self) -> None:
+        for role, layer in self.layers.items():
+            if role != "sweep":
+                for name, value in self._source.placement(own_metadata(layer)["grid"]).items():
+                    if name == "affine" or not np.array_equal(getattr(layer, name), value):
+                        setattr(layer, name, value)

@@ -1,0 +1,72 @@
+"""Controls made from the parameter models, which alone hold defaults, bounds, units and help."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from magicgui import widgets
+from pydantic.fields import FieldInfo
+
+from stainsight.errors import StainsightError
+from stainsight.napari.jobs import report_error
+from stainsight.napari.panels.base import Panel, labelled, show_value
+from stainsight.parameters import bounds, choices, is_main, unit
+from stainsight.settings import PARAMETERS, format_value, parse_value
+
+_LONGEST_SLIDER = 1000
+
+
+def title(name: str) -> str:
+    """A parameter as the dock calls it."""
+    field = PARAMETERS[name]
+    return f"{field.title} ({unit(field)})" if unit(field) else str(field.title)
+
+
+class ParameterForm:
+    """Keeps some parameters' controls and the workbench in step, both ways."""
+
+    def __init__(self, panel: Panel, names: Iterable[str]) -> None:
+        self._bench = panel.bench
+        self.controls = {name: _control(PARAMETERS[name]) for name in names}
+        for name, control in self.controls.items():
+            control.label, control.tooltip = title(name), PARAMETERS[name].description
+            typed = isinstance(control, widgets.LineEdit)
+            signal = control.native.editingFinished if typed else control.changed
+            signal.connect(lambda *_, name=name: self._apply(name))
+        main = [name for name in self.controls if is_main(PARAMETERS[name])]
+        self.main = labelled(*(self.controls[name] for name in main))
+        self.rest = labelled(*(own for name, own in self.controls.items() if name not in main))
+        panel.follow(self._bench.changed, self._redraw)
+
+    def _apply(self, name: str) -> None:
+        control = self.controls[name]
+        if control.value == self._shown(name):
+            return
+        typed = isinstance(control, widgets.LineEdit)
+        try:
+            self._bench.set_params({name: parse_value(control.value) if typed else control.value})
+        except StainsightError as error:
+            self._redraw()
+            report_error(error)
+
+    def _shown(self, name: str) -> Any:
+        value = self._bench.params.value(name)
+        return format_value(value) if isinstance(self.controls[name], widgets.LineEdit) else value
+
+    def _redraw(self) -> None:
+        for name, control in self.controls.items():
+            show_value(control, self._shown(name))
+
+
+def _control(field: FieldInfo) -> Any:
+    if options := choices(field):
+        return widgets.ComboBox(choices=options, value=field.default)
+    if (limits := bounds(field)) is None:
+        return widgets.LineEdit()
+    low, high = limits
+    if field.annotation is int:
+        return widgets.SpinBox(min=low, max=high, value=field.default)
+    if high > _LONGEST_SLIDER:
+        return widgets.FloatSpinBox(min=low, max=high, step=100, value=field.default)
+    step = 10 ** math.floor(math.log10(high - low) - 2)
+    return widgets.FloatSlider(min=low, max=high, step=step, value=field.default)

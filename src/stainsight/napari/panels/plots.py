@@ -1,0 +1,54 @@
+"""A small matplotlib plot in napari's theme, drawn only while it can be seen."""
+
+from collections.abc import Callable
+from typing import Any
+
+from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
+from matplotlib.figure import Figure
+from napari.utils.theme import get_theme
+
+ACCENT, SECOND_ACCENT = "#009e73", "#e69f00"
+
+
+class Plot(FigureCanvasQTAgg):
+    """`show_drawing` takes a function of the axes and the theme's ink colour."""
+
+    def __init__(self, viewer: Any, tooltip: str, height: int = 200) -> None:
+        super().__init__(Figure(figsize=(3.4, 2)))
+        self._theme, self._stale = viewer.theme, False
+        self._drawing: Callable[[Any, str], None] | None = None
+        self.setFixedHeight(height)
+        self.setToolTip(tooltip)
+        self.hide()
+        viewer.events.theme.connect(self._restyle)
+
+    def show_drawing(self, drawing: Callable[[Any, str], None] | None) -> None:
+        """Replace the drawing; None hides the plot."""
+        self._drawing, self._stale = drawing, True
+        self.setVisible(drawing is not None)
+        self.update()
+
+    def paintEvent(self, event: Any) -> None:
+        if self._stale and self._drawing is not None:
+            self._stale = False
+            theme = get_theme(self._theme)
+            ink, paper = (colour.as_hex() for colour in (theme.text, theme.background))
+            self.figure.clear()
+            self.figure.set_facecolor(paper)
+            axes = self.figure.add_axes((0.15, 0.2, 0.8, 0.76), facecolor=paper)
+            axes.tick_params(colors=ink, labelsize=7)
+            axes.locator_params(nbins=4)
+            axes.spines[:].set_color(ink)
+            axes.spines[["top", "right"]].set_visible(False)
+            for label in (axes.xaxis.label, axes.yaxis.label):
+                label.set(color=ink, fontsize=8)
+            self._drawing(axes, ink)
+            self.draw()
+        super().paintEvent(event)
+
+    def wheelEvent(self, event: Any) -> None:
+        event.ignore()  # the panel scrolls instead
+
+    def _restyle(self, event: Any) -> None:
+        self._theme = event.value
+        self.show_drawing(self._drawing)

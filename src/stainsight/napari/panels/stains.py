@@ -1,0 +1,238 @@
+"""Step one: separate the stains, and see whether the vectors fit."""
+
+from typing import Any
+
+import numpy as np
+from napari.layers import Points, Shapes
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QHBoxLayout, QWidget
+
+from stainsight.errors import StainsightError
+from stainsight.exports import export_stains
+from stainsight.io.qupath_stains import read_stains, write_stains
+from stainsight.napari.layer_truth import shapes_as_annotations
+from stainsight.napari.panels.base import (
+    Panel,
+    button,
+    chooser,
+    folded,
+    labelled,
+    note,
+    offer,
+    row,
+    show_value,
+    switch,
+)
+from stainsight.napari.panels.forms import ParameterForm
+from stainsight.napari.panels.plots import Plot
+from stainsight.napari.source import is_colour
+from stainsight.napari.workbench import Workbench
+from stainsight.picking import pick_vectors
+from stainsight.settings import PARAMETERS
+from stainsight.stains.cloud import density_cloud
+from stainsight.stains.density import render
+from stainsight.stains.params import StainParams
+from stainsight.stains.result import Stains
+
+_PRIOR = ("alpha", "beta", "gamma")
+_COLOURS = ("stains", "vectors", "background")
+
+
+class StainsPanel(Panel):
+    def __init__(self, bench: Workbench) -> None:
+        super().__init__(bench)
+        self._drawn: Stains | None = None
+        self.form = ParameterForm(self, [name for name in PARAMETERS if name.startswith("stains.")])
+        self.run = button(
+            "Separate stains",
+            "Add a layer for each stain.",
+            lambda: bench.current().separate(),
+            main=True,
+        )
+        self.swatches = [note() for _ in range(3)]
+        strip = QWidget()
+        QHBoxLayout(strip).setContentsMargins(0, 0, 0, 0)
+        for swatch in self.swatches:
+            swatch.setAlignment(Qt.AlignmentFlag.AlignCenter)
+            swatch.setToolTip("The stain's colour, and its vector of red, green and blue density.")
+            strip.layout().addWidget(swatch)
+        self.plot = Plot(
+            bench.viewer,
+            "The image's optical densities. In a good fit the lines hug the cloud's edges.",
+        )
+        self.summary = note()
+        self.lock = switch(
+            "Lock these stains for all images",
+            "Concentrations then compare across a cohort.",
+            self._lock,
+        )
+        self.picks = [
+            chooser(label, "A Points or Shapes layer that you put on this stain.")
+            for label in ("First stain", "Second stain", "Third stain")
+        ]
+        self.use_picks = button(
+            "Use picks", "Take the vectors from the picked pixels.", self._use_picks
+        )
+        self.reset = button("Automatic", "Forget picked, loaded and typed values.", self._reset)
+        self.load = button("Load QuPath…", "Read QuPath's stain JSON.", self._load)
+        self.save = button(
+            "Save for QuPath…", "Write the vectors as QuPath's stain JSON.", self._save
+        )
+        self.target = chooser("Like", "The image whose stains to imitate.")
+        self.normalise = button(
+            "Normalise", "Add this image in the other's stains.", self._normalise
+        )
+        self.paper = button("Paper's α, β, γ", "The values published by Vega et al.", self._paper)
+        self.export = button(
+            "Export stains…", "Write each stain's concentrations as TIFF.", self._export
+        )
+        self.add(self.form.main, self.run, strip, self.plot, self.summary, self.lock)
+        self.add(
+            folded(
+                "Choose the vectors",
+                labelled(*self.picks),
+                row(self.use_picks, self.reset),
+                row(self.load, self.save),
+            ),
+            folded("Normalise and export", labelled(self.target), row(self.normalise, self.export)),
+            folded("More settings", self.form.rest, self.paper),
+        )
+        self.follow(bench.changed, self._redraw)
+        self.follow(bench.presented, self._show_fit)
+
+    def _stains(self) -> Stains:
+        if (result := self.bench.current().result) is None:
+            raise StainsightError("Separate the stains first.")
+        return result.stains
+
+    def _redraw(self) -> None:
+        bench = self.bench
+        show_value(self.lock, bool(bench.locked))
+        marks = [(own.name, own) for own in bench.viewer.layers if isinstance(own, Points | Shapes)]
+        names = bench.params.stains.names
+        for index, pick in enumerate(self.picks):
+            offer(pick, [("as it is", ""), *marks])
+            pick.enabled = index < len(names)
+        offer(self.target, [(layer.name, layer) for layer in bench.images() if is_colour(layer)])
+
+    def _show_fit(self) -> None:
+        desk = self.bench.desk
+        stains = desk.result.stains if desk and desk.result else None
+        for index, swatch in enumerate(self.swatches):
+            swatch.setVisible(stains is not None and index < len(stains.names))
+        if stains is self._drawn:
+            return
+        self._drawn = stains
+        self.summary.setText("" if stains is None else _describe(stains))
+        self.plot.show_drawing(stains and (lambda axes, ink: _draw_cloud(axes, ink, stains)))
+        if stains is not None:
+            for swatch, name, vector in zip(
+                self.swatches, stains.names, stains.vectors, strict=False
+            ):
+                swatch.setText(f"{name}\n" + " ".join(f"{value:.2f}" for value in vector))
+                swatch.setStyleSheet(f"background: {_colour(vector)}; color: white; padding: 3px")
+
+    def _lock(self, locked: bool) -> None:
+        try:
+            self.bench.locked = _changes(self._stains().locked(), _COLOURS) if locked else {}
+        finally:
+            self.bench.preview()
+
+    def _use_picks(self) -> None:
+        desk, viewer = self.bench.current(), self.bench.viewer
+        params, mpp = desk.params.stains, desk.mpp
+        areas = {
+            name: shapes_as_annotations(pick.value, desk.source, viewer)
+            for name, pick in zip(params.names, self.picks, strict=False)
+            if pick.value != ""
+        }
+        if not areas:
+            raise StainsightError("Put points or shapes on a stain, then choose their layer here.")
+
+        def use(picked: StainParams) -> None:
+            desk.stain_changes, self.bench.locked = _changes(picked, _COLOURS), {}
+            self.bench.changed.emit()
+            desk.separate()
+
+        self.bench.jobs.start(
+            (desk, "pick"),
+            lambda _: pick_vectors(desk.analysis(mpp).separate(params), areas),
+            use,
+            "Picking",
+        )
+
+    def _reset(self) -> None:
+        self.bench.locked = {}
+        self.bench.current().stain_changes = {}
+        self.bench.set_params(_changes(StainParams(), ("vectors", "background", *_PRIOR)))
+
+    def _paper(self) -> None:
+        self.bench.set_params(_changes(StainParams.paper(), ("method", "smoothing", *_PRIOR)))
+
+    def _load(self) -> None:
+        if path := self.ask_open("QuPath stains", "*.json *.txt"):
+            changes = _changes(read_stains(path), _COLOURS)
+            self.bench.locked = {}
+            self.bench.current().stain_changes = {}
+            self.bench.set_params(changes)
+
+    def _save(self) -> None:
+        stains = self._stains()
+        if path := self.ask_save("QuPath stains", ".json"):
+            write_stains(path, stains, overwrite=True)
+
+    def _export(self) -> None:
+        stains, desk = self._stains(), self.bench.current()
+        if choice := self.ask_stem("Export stains", ".stains.json"):
+            (stem, overwrite), mpp = choice, desk.mpp
+            self.bench.jobs.start(
+                ("export", stem),
+                lambda _: export_stains(stains, stem, mpp=mpp, overwrite=overwrite),
+                None,
+                "Exporting",
+            )
+
+    def _normalise(self) -> None:
+        desk = self.bench.current()
+        if not self.target.choices or self.target.value is desk.source.layer:
+            raise StainsightError("Open another image, and choose it as the one to imitate.")
+        other = self.bench.desk_for(self.target.value)
+        params, mpp = other.params.stains, other.mpp
+
+        def use(target: Stains) -> None:
+            desk.target = target
+            desk.show("normalised")
+
+        self.bench.jobs.start(
+            (desk, "target"), lambda _: other.analysis(mpp).separate(params), use, "Normalising"
+        )
+
+
+def _changes(params: StainParams, names: tuple[str, ...]) -> dict[str, Any]:
+    return {f"stains.{name}": getattr(params, name) for name in names}
+
+
+def _colour(vector: Any) -> str:
+    return "#" + render(np.full((1, 1), 0.8, np.float32), vector[None]).tobytes().hex()
+
+
+def _describe(stains: Stains) -> str:
+    glass = "Glass " + ", ".join(f"{level:.0f}" for level in stains.background)
+    if (posterior := stains.fit.posterior) is None:
+        return f"{glass}. Least squares."
+    alpha = ", ".join(f"{value:.1f}" for value in posterior.alpha)
+    ending = "converged" if stains.converged else "stopped, not converged,"
+    return (
+        f"{glass}. α {alpha}, β {posterior.beta:.3g}; {ending} at iteration {stains.iterations}, "
+        f"±{np.sqrt(posterior.concentration_variance.max()):.3f} OD."
+    )
+
+
+def _draw_cloud(axes: Any, ink: str, stains: Stains) -> None:
+    points, colours, directions = density_cloud(getattr(stains, "sample", stains))
+    reach = max(float(np.quantile(points[:, 0], 0.995)), 0.3)
+    axes.scatter(*points.T, c=colours / 255, s=3, linewidths=0)
+    for name, direction in zip(stains.names, directions * reach / directions[:, :1], strict=True):
+        axes.plot([0, direction[0]], [0, direction[1]], color=ink, linewidth=1)
+        axes.annotate(name[0].upper(), direction, color=ink, fontsize=9)
+    axes.set(xlim=(0, 1.1 * reach), xlabel="optical density along both stains", ylabel="and across")

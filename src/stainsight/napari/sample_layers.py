@@ -1,0 +1,26 @@
+"""File > Open Sample."""
+
+from typing import Any
+
+import numpy as np
+
+from stainsight import samples
+from stainsight.napari import METADATA
+from stainsight.napari.views import NOT_ROI_COLOUR, label_colours
+
+
+def skin() -> list[tuple[Any, dict[str, Any], str]]:
+    """Real H&E skin."""
+    return _layers(samples.skin())
+
+
+def carcinoma() -> list[tuple[Any, dict[str, Any], str]]:
+    """A synthetic carcinoma field."""
+    return _layers(samples.carcinoma())
+
+
+def _layers(sample: samples.Sample) -> list[tuple[Any, dict[str, Any], str]]:
+    image = {"name": sample.name, "rgb": True, "metadata": {METADATA: {"mpp": sample.mpp}}}
+    colours = label_colours(NOT_ROI_COLOUR, {1: NOT_ROI_COLOUR})
+    truth = {"name": sample.truth_name, "visible": False, "opacity": 0.4, "colormap": colours}
+    return [(sample.rgb, image, "image"), (sample.truth.astype(np.uint8), truth, "labels")]

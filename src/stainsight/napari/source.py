@@ -1,0 +1,163 @@
+"""The image behind a layer: its pixels, its scale, and where results must lie to cover it."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pint
+from napari.layers import Image
+from napari.utils.transforms import CompositeAffine
+from scipy.linalg import block_diag
+
+from stainsight.arrays import Array, as_rgb
+from stainsight.errors import StainsightError
+from stainsight.grid import Grid
+from stainsight.io.images import read_image
+from stainsight.io.slide import LazyImage, Slide
+from stainsight.io.slide_files import file_mpp
+from stainsight.napari import METADATA
+
+TRANSFORMS = ("scale", "translate", "rotate", "shear", "affine", "units")
+
+
+@dataclass(frozen=True)
+class Source:
+    """One plane of a layer. `plane` indexes the leading axes of a stack."""
+
+    layer: Any
+    plane: tuple[int, ...] = ()
+
+    @classmethod
+    def in_view(cls, layer: Any, viewer: Any) -> "Source":
+        """The plane that the viewer's sliders are on."""
+        if layer.ndim == 2 or _channel_axis(layer) is not None:
+            return cls(layer)
+        point = layer.world_to_data(viewer.dims.point)[:-2]
+        last = np.array(layer.data.shape[: layer.ndim - 2]) - 1
+        return cls(layer, tuple(np.rint(point).clip(0, last).astype(int).tolist()))
+
+    @property
+    def name(self) -> str:
+        """The layer's, with the plane of a stack."""
+        return self.layer.name + (f" {list(self.plane)}" if self.plane else "")
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Rows and columns at full resolution."""
+        rows, columns = (self.layer.data.shape[axis] for axis in self._axes[-2:])
+        return int(rows), int(columns)
+
+    @property
+    def path(self) -> Path | None:
+        """The file that it was opened from."""
+        path = self.layer.source.path
+        return Path(path) if path and Path(path).is_file() else None
+
+    def load(self) -> Array | Slide:
+        """The pixels. This may be slow, so it is for a worker."""
+        layer = self.layer
+        if slide := own_metadata(layer).get("slide"):
+            return slide
+        if layer.multiscale:
+            return Slide([self._lazy_plane(level) for level in layer.data])
+        if (
+            layer.data.shape[2:] == (4,)
+            and self.path
+            and self.path.suffix.lower() in (".jpg", ".jpeg")
+        ):
+            return read_image(self.path)  # napari hands over CMYK as if it were RGBA
+        return as_rgb(layer.data[self.plane])
+
+    def mpp(self) -> tuple[float | None, str]:
+        """µm/px from the file, else from the layer's units, and which it was."""
+        recorded = own_metadata(self.layer).get("mpp")
+        if recorded is None and self.path:
+            with suppress(StainsightError):  # another reader's format
+                recorded = file_mpp(self.path)
+        if recorded is not None:
+            return recorded, "from the file"
+        axis = self._axes[-1]
+        with suppress(pint.PintError):
+            length = (abs(self.layer.scale[axis]) * self.layer.units[axis]).to("micrometer")
+            return float(length.magnitude), "from the layer"
+        return None, "assumed"
+
+    def placement(self, grid: Grid) -> dict[str, Any]:
+        """The transforms that lay an array on `grid` over this plane."""
+        layer, axes = self.layer, list(self._axes)
+        if len(axes) == layer.ndim:
+            placement = {name: getattr(layer, name) for name in TRANSFORMS}
+            placement["affine"] = layer.affine.affine_matrix
+        else:
+            placement = {
+                name: [getattr(layer, name)[axis] for axis in axes]
+                for name in ("scale", "translate", "units")
+            }
+        to_physical = CompositeAffine(**{k: v for k, v in placement.items() if k != "affine"})
+        stretch = (*[1] * len(self.plane), *grid.downsample)
+        return placement | {
+            "scale": np.multiply(placement["scale"], stretch),
+            "translate": to_physical([*self.plane, *grid.affine[:2, 2]]),
+        }
+
+    def to_world(self) -> Array:
+        """3×3, from this plane's indices to the last two world coordinates."""
+        corners = np.zeros((3, self.layer.ndim))
+        corners[:, self._axes] = [(*self.plane, *point) for point in ((1, 0), (0, 1), (0, 0))]
+        down, across, origin = (
+            np.take(self.layer.data_to_world(c), self._axes[-2:]) for c in corners
+        )
+        return np.vstack([np.column_stack([down - origin, across - origin, origin]), (0, 0, 1)])
+
+    def indices(self, world: Any, grid: Grid) -> Array:
+        """The (row, column) on `grid` of points in the world, (n, 2)."""
+        matrix = np.linalg.inv(self.to_world() @ grid.affine)
+        return np.atleast_2d(world)[:, -2:] @ matrix[:2, :2].T + matrix[:2, 2]
+
+    @property
+    def _axes(self) -> tuple[int, ...]:
+        channel = _channel_axis(self.layer)
+        return tuple(axis for axis in range(self.layer.ndim) if axis != channel)
+
+    def _lazy_plane(self, level: Any) -> LazyImage:
+        if _channel_axis(self.layer) == 0:
+            shape = (*level.shape[1:], level.shape[0])
+            return LazyImage(
+                shape,
+                level.dtype,
+                lambda t, b, le, r: np.moveaxis(np.asarray(level[:, t:b, le:r]), 0, -1),
+            )
+        plane = self.plane
+        return LazyImage(
+            level.shape[len(plane) :],
+            level.dtype,
+            lambda t, b, le, r: np.asarray(level[*plane, t:b, le:r]),
+        )
+
+
+def with_leading_axes(placement: dict[str, Any], count: int) -> dict[str, Any]:
+    """A layer's transforms, with plain axes put in front."""
+    physical = CompositeAffine(**{k: placement[k] for k in TRANSFORMS[:4] if k in placement})
+    matrix = placement.get("affine", np.eye(physical.ndim + 1)) @ physical.affine_matrix
+    units = (*[placement["units"][-1]] * count, *placement["units"])
+    rest = {name: value for name, value in placement.items() if name not in TRANSFORMS}
+    return rest | {"affine": block_diag(np.eye(count), matrix), "units": units}
+
+
+def own_metadata(layer: Any) -> dict[str, Any]:
+    """What this plugin keeps on a layer."""
+    return layer.metadata.get(METADATA, {})
+
+
+def is_colour(layer: Any) -> bool:
+    """Whether a layer is an image that stains could be separated from."""
+    return isinstance(layer, Image) and (layer.rgb or _channel_axis(layer) is not None)
+
+
+def _channel_axis(layer: Any) -> int | None:
+    """napari takes planar and tiny RGB images for grey stacks."""
+    if not isinstance(layer, Image) or layer.rgb or layer.ndim != 3:
+        return None
+    return next((axis for axis in (2, 0) if layer.data.shape[axis] in (3, 4)), None)

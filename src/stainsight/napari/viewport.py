@@ -1,0 +1,22 @@
+"""What part of an image the viewer shows."""
+
+from typing import Any
+
+import numpy as np
+
+from stainsight.errors import StainsightError
+from stainsight.grid import Grid
+from stainsight.napari.source import Source
+
+
+def window_in_view(viewer: Any, source: Source, grid: Grid) -> tuple[slice, slice]:
+    """The rows and columns of `grid` that are on the canvas."""
+    camera = viewer.scene.camera
+    reach = np.array(viewer.canvas.size) / camera.zoom / 2
+    world = np.array(camera.center[-2:]) + reach * [(-1, -1), (-1, 1), (1, -1), (1, 1)]
+    corners = source.indices(world, grid) + 0.5
+    low = np.floor(corners.min(0)).clip(0, grid.shape).astype(int).tolist()
+    high = np.ceil(corners.max(0)).clip(0, grid.shape).astype(int).tolist()
+    if low[0] >= high[0] or low[1] >= high[1]:
+        raise StainsightError("No part of the image is in view.")
+    return slice(low[0], high[0]), slice(low[1], high[1])

@@ -1,0 +1,65 @@
+"""The widgets in napari's menus: each panel alone, and the dock that holds them all."""
+
+from typing import Any
+
+from qtpy.QtWidgets import QTabWidget
+
+from stainsight.napari.panels.base import Panel, scrolled
+from stainsight.napari.panels.compare import ComparePanel
+from stainsight.napari.panels.correct import CorrectPanel
+from stainsight.napari.panels.header import Header
+from stainsight.napari.panels.rois import RoisPanel
+from stainsight.napari.panels.stains import StainsPanel
+from stainsight.napari.panels.sweep import SweepPanel
+from stainsight.napari.panels.train import TrainPanel
+from stainsight.napari.workbench import workbench
+
+_PANELS: dict[str, Any] = {
+    "Stains": StainsPanel,
+    "RoIs": RoisPanel,
+    "Correct": CorrectPanel,
+    "Compare": ComparePanel,
+    "Sweep": SweepPanel,
+    "Train": TrainPanel,
+}
+
+
+class Dock(Panel):
+    """The choice of image, above one tab for each step."""
+
+    TITLES = tuple(_PANELS)
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(workbench(napari_viewer))
+        self.header = Header(self.bench)
+        self.panels = {title: _PANELS[title](self.bench) for title in self.TITLES}
+        self.tabs = QTabWidget(tabBarAutoHide=True)
+        for title, panel in self.panels.items():
+            self.tabs.addTab(scrolled(panel), title)
+        self.add(self.header, self.tabs)
+        self.native.setMinimumWidth(390)
+
+    def open_tab(self, title: str) -> Any:
+        """Bring a step to the front, and return its panel."""
+        self.tabs.setCurrentIndex(self.TITLES.index(title))
+        return self.panels[title]
+
+
+class SeparateStains(Dock):
+    TITLES = ("Stains",)
+
+
+class FindRois(Dock):
+    TITLES = ("RoIs", "Correct")
+
+
+class CompareWithTruth(Dock):
+    TITLES = ("Compare",)
+
+
+class SweepParameters(Dock):
+    TITLES = ("Sweep",)
+
+
+class TrainModel(Dock):
+    TITLES = ("Train",)
