@@ -111,12 +111,18 @@ class Grid:
         return (xy - self.origin[::-1]) / self.downsample[::-1]
 
 
-def resample(image: Array, shape: tuple[int, ...]) -> Array:
-    """Resize continuous values: by area when shrinking, and linearly when enlarging."""
+def resample(image: Array, shape: tuple[int, ...], *, sharp: bool = False) -> Array:
+    """Resize continuous values: by area when shrinking, else linearly, or if `sharp` by cubics."""
     if image.shape[:2] == shape[:2]:
         return image
-    shrinking = shape[0] <= image.shape[0] and shape[1] <= image.shape[1]
-    method = cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR
+    zoom = math.sqrt(shape[0] * shape[1] / (image.shape[0] * image.shape[1]))
+    method = (
+        cv2.INTER_AREA
+        if zoom < 0.9
+        else cv2.INTER_CUBIC
+        if sharp and zoom > 1.3
+        else cv2.INTER_LINEAR
+    )
     return cv2.resize(image, (shape[1], shape[0]), interpolation=method)
 
 

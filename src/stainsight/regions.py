@@ -15,10 +15,10 @@ class RegionParams(Params):
         0.5, "Threshold", "A pixel that scores above this is RoI.", main=True, ge=0, le=1
     )
     min_area: float = setting(
-        400.0, "Smallest region", "Smaller ones are dropped.", unit="µm²", main=True, ge=0, le=1e6
+        200.0, "Smallest region", "Smaller ones are dropped.", unit="µm²", main=True, ge=0, le=1e6
     )
     fill_holes: float = setting(
-        600.0, "Fill holes", "Smaller holes are filled.", unit="µm²", ge=0, le=1e6
+        200.0, "Fill holes", "Smaller holes are filled.", unit="µm²", ge=0, le=1e6
     )
     smoothing: float = setting(
         2.0, "Outline smoothing", "Blurs the score first.", unit="µm", main=True, ge=0, le=50

@@ -59,10 +59,9 @@ class Stages:
 
         def learn() -> Maps:
             fit = self._constant("strokes", lambda: hints.fit_strokes([self.strokes(request)]))
-            change = hints.correction(self.embedded(request), fit).reshape(self._cells(request))
-            belief = _belief(maps, request) + resample(change, maps.grid.shape)
+            evidence = hints.evidence(embedded, self._cells(request), self._belief(request), fit)
             barred = self._barred(request, lumens=True)
-            return replace(maps, evidence=read_only(3 * belief), barred=barred)
+            return replace(maps, evidence=read_only(evidence), barred=barred)
 
         embedded = self.embedded(request)
         return self._run("hints", request, (maps, embedded, request.hints), learn)
@@ -150,7 +149,8 @@ class Stages:
         measured = self.features(request, request.model.info if request.model else None)
 
         def embed() -> Array:
-            moments = self._constant("moments", lambda: hints.feature_moments(measured))
+            tissue = resample_labels(self.attention(request).tissue, measured.shape[1:])
+            moments = self._constant("moments", lambda: hints.feature_moments(measured, tissue))
             return hints.embed(measured, moments)
 
         return self._cache.get("embedding", (measured,), embed)
@@ -158,9 +158,8 @@ class Stages:
     def strokes(self, request: Request) -> hints.Strokes:
         """The cells that the request's hints mark."""
         assert request.hints is not None
-        cells = self._cells(request)
-        belief = resample(_belief(self.prior(request), request), cells)
-        return hints.strokes(self.embedded(request), belief, mark_shares(request.hints, cells))
+        shares = mark_shares(request.hints, self._cells(request))
+        return hints.strokes(self.embedded(request), self._belief(request), shares)
 
     def marked_fields(
         self, request: Request, marks: Array, info: ModelInfo
@@ -187,10 +186,16 @@ class Stages:
 
         return self._run("tissue", request, (field, params, edits), find)
 
+    def _belief(self, request: Request) -> Array:
+        maps = self.prior(request)
+        return self._cache.get("belief", (maps,), lambda: hints.belief(maps.evidence, maps.barred))
+
     def _barred(self, request: Request, *, lumens: bool) -> Array:
         tissue, hidden, _ = self._tissue(request)
-        allowed = near_tissue(self._field(request), tissue) if lumens else tissue
-        return read_only(hidden | ~allowed)
+        if not lumens:
+            return read_only(~tissue)
+        field = self._field(request)
+        return self._cache.get("barred", (tissue,), lambda: hidden | ~near_tissue(field, tissue))
 
     def _cells(self, request: Request, info: ModelInfo | None = None) -> tuple[int, int]:
         info = info or (request.model.info if request.model else None)
@@ -215,7 +220,7 @@ class Stages:
         maps, scene = self.attention(request), self.scene(request, model.info)
         first = 0 if "target" in self._given else textons.first_target(scene, model.arrays)
         target = self._constant("target", lambda: scene.traits[first] if first else None)
-        distance = read_only(textons.distances(scene, target)[maps.structures])
+        distance = read_only(textons.distances(scene, target, model.arrays)[maps.structures])
         evidence = (2 * (float(model.arrays["threshold"][0]) - distance)).clip(-6, 6)
         return replace(maps, evidence=read_only(evidence), distance=distance, first_target=first)
 
@@ -232,9 +237,3 @@ class Stages:
             return compute()
 
         return self._cache.get(stage, inputs, announced)
-
-
-def _belief(maps: Maps, request: Request) -> Array:
-    """The evidence before hints, on the scale where a stroke is ±1."""
-    trust = hints.MODEL_TRUST if request.model else hints.ATTENTION_TRUST
-    return trust * np.where(maps.barred, np.float32(-1), np.tanh(maps.evidence / 2))

@@ -23,7 +23,7 @@ class StructureParams(Params):
     """How tissue is divided into structures."""
 
     size: float = setting(
-        24.0, "Structure size", "The width of the smallest structure.", unit="µm", ge=4, le=200
+        20.0, "Structure size", "The width of the smallest structure.", unit="µm", ge=4, le=200
     )
     merging: float = setting(
         1.0, "Merging", "How readily similar neighbours join.", unit="×", ge=0.1, le=20

@@ -23,7 +23,7 @@ class TissueParams(Params):
     min_density: float = setting(
         0.025, "Faintest tissue", "Anything paler is glass.", unit="OD", ge=0.005, le=0.5
     )
-    gap: float = setting(12.0, "Gaps", "Narrower gaps count as tissue.", unit="µm", ge=0, le=100)
+    gap: float = setting(6.0, "Gaps", "Narrower gaps count as tissue.", unit="µm", ge=0, le=100)
 
 
 def tissue_mask(field: Field, params: TissueParams) -> tuple[Array, Array]:

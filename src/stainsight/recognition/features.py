@@ -33,8 +33,8 @@ def channels(stains: Stains, cells: tuple[int, ...]) -> list[Array]:
 
     def channel(index: int) -> Array:
         if index >= _HEMATOXYLIN:
-            return resample(stains.concentrations[index - _HEMATOXYLIN], shape)
-        light = resample(cv2.extractChannel(stains.image, index), shape)
+            return resample(stains.concentrations[index - _HEMATOXYLIN], shape, sharp=True)
+        light = resample(cv2.extractChannel(stains.image, index), shape, sharp=True)
         return cv2.LUT(light, roots[:, index].copy())
 
     return map_threads(channel, range(4))

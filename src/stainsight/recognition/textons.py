@@ -24,7 +24,7 @@ DESCRIPTOR_LENGTH = 10
 _TEXTONS_A_CLASS = 2000
 _NEIGHBOURS = 15
 _TEXTONS_A_VOTE = 24
-_MAJORITY = 0.7
+_MAJORITIES = (0.85, 0.7, 0.55)
 _FAR = 10.0
 
 
@@ -72,27 +72,35 @@ def scene(
 
 def first_target(view: Scene, arrays: dict[str, Array]) -> int:
     """The id of the first structure that the database recognises, or 0 if none is."""
-    database, is_roi = arrays["textons"], arrays["is_roi"]
+    relevance, is_roi = _relevance(arrays), arrays["is_roi"]
+    database = arrays["textons"] * relevance
     norms = (database**2).sum(1)
     neighbours = min(_NEIGHBOURS, int(is_roi.sum()), int((~is_roi).sum()))
     ids, textons = view.structures.ravel(), view.textons.reshape(DESCRIPTOR_LENGTH, -1)
     by_id = np.argsort(ids, kind="stable")
     starts = np.searchsorted(ids[by_id], np.arange(len(view.traits) + 1))
+    votes = np.zeros(len(view.traits))
     for structure in view.order:
         own = spaced(by_id[starts[structure] : starts[structure + 1]], _TEXTONS_A_VOTE)
         if len(own):
-            distances = norms - 2 * textons[:, own].T @ database.T
+            distances = norms - 2 * (textons[:, own].T * relevance) @ database.T
             nearest = np.argpartition(distances, neighbours - 1, axis=1)[:, :neighbours]
-            if is_roi[nearest].mean() >= _MAJORITY:
-                return int(structure)
+            votes[structure] = is_roi[nearest].mean()
+            if votes[structure] >= _MAJORITIES[0]:
+                break
+    # If no structure is a clear target, settle for a less clear one.
+    for majority in _MAJORITIES:
+        if len(targets := view.order[votes[view.order] >= majority]):
+            return int(targets[0])
     return 0
 
 
-def distances(view: Scene, target: Array | None) -> Array:
+def distances(view: Scene, target: Array | None, arrays: dict[str, Array]) -> Array:
     """Each structure's Euclidean distance to the target's traits; all are far from no target."""
     result = np.full(len(view.traits), _FAR, np.float32)
     if target is not None:
-        result[1:] = np.minimum(np.linalg.norm(view.traits[1:] - target, axis=1), _FAR)
+        offsets = (view.traits[1:] - target) * _relevance(arrays)[: len(target)]
+        result[1:] = np.minimum(np.linalg.norm(offsets, axis=1), _FAR)
     return result
 
 
@@ -109,8 +117,16 @@ def fit_textons(
     taken = np.zeros((2, len(edges) - 1))
     for view, marks in scenes:
         target = first_target(view, arrays)
-        distance = distances(view, view.traits[target] if target else None)[view.structures]
+        distance = distances(view, view.traits[target] if target else None, arrays)[view.structures]
         for side, share in enumerate(marks):
             taken[side] += np.histogram(distance, edges, weights=share)[0] / max(share.sum(), 1)
     recall = taken.cumsum(1) / taken.sum(1, keepdims=True)
     return arrays | {"threshold": edges[1:-1][[np.argmax((recall[0] - recall[1])[:-1])]]}
+
+
+def _relevance(arrays: dict[str, Array]) -> Array:
+    """Each feature's scale in a distance: larger the better it parts the database's classes."""
+    textons, is_roi = arrays["textons"], arrays["is_roi"]
+    spread = textons.std(0) + 1e-3
+    parting = np.abs(textons[is_roi].mean(0) - textons[~is_roi].mean(0)) / spread + 0.3
+    return parting / parting.max() / spread * spread[: DESCRIPTOR_LENGTH // 2].mean()

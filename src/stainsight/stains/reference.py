@@ -31,15 +31,20 @@ def estimate_vectors(density: Array, stains: StainSet) -> Array:
     if density.shape[1] < _FEWEST_SPOTS:
         return preset_vectors()
     hematoxylin, eosin = _nuclear_and_eosinophilic(density)
-    doubtful = hematoxylin[0] < _RED_SHARE_BETWEEN
-    if hematoxylin[0] - eosin[0] >= (0.12 if doubtful else 0.07) and eosin[0] < _BLUEST_EOSIN:
+    least_gap = 0.12 if _is_pink(hematoxylin) else 0.07
+    if hematoxylin[0] - eosin[0] >= least_gap and eosin[0] < _BLUEST_EOSIN:
         return np.array([hematoxylin, eosin])
     vectors, bulk = preset_vectors(), _median_colour(density)
-    if bulk[0] < _RED_SHARE_BETWEEN:
+    if _is_pink(bulk):
         vectors[1] = bulk
     else:
         vectors[0] = hematoxylin
     return vectors
+
+
+def _is_pink(colour: Array) -> bool:
+    """Purple absorbs clearly more red than blue, and pink does not."""
+    return bool(colour[0] < min(colour[2] + 0.08, _RED_SHARE_BETWEEN))
 
 
 def _nuclear_and_eosinophilic(density: Array) -> tuple[Array, Array]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from magicgui import widgets
 from qtpy.QtCore import Qt
+from qtpy.QtGui import QIcon
 from qtpy.QtWidgets import QComboBox, QFileDialog, QFrame, QLabel, QScrollArea, QSizePolicy
 from superqt import QCollapsible
 
@@ -126,6 +127,10 @@ def labelled(*parts: Any) -> Any:
     container = widgets.Container(widgets=parts)
     container.margins = (0, 0, 0, 0)
     container.native.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
+    # magicgui measures its labels before napari's larger font is applied.
+    width = max(container.native.fontMetrics().horizontalAdvance(part.label) for part in parts)
+    for part in parts:
+        part.native.parent().findChild(QLabel).setMinimumWidth(round(1.15 * width))
     return container
 
 
@@ -138,7 +143,9 @@ def note(text: str = "") -> QLabel:
 
 def folded(title: str, *parts: Any) -> QCollapsible:
     """Controls that stay out of the way until asked for."""
-    section = QCollapsible(title)
+    # Its own arrows are black, which the dark theme hides.
+    section = QCollapsible(f"▸ {title}", expandedIcon=QIcon(), collapsedIcon=QIcon())
+    section.toggled.connect(lambda shown: section.setText(f"{'▾' if shown else '▸'} {title}"))
     section.layout().setContentsMargins(0, 0, 0, 0)
     section.toggleButton().setToolTip("Show or hide these controls.")
     section.parts = parts

@@ -124,7 +124,7 @@ class StainsPanel(Panel):
             return
         self._drawn = stains
         self.summary.setText("" if stains is None else _describe(stains))
-        self.plot.show_drawing(stains and (lambda axes, ink: _draw_cloud(axes, ink, stains)))
+        self.plot.show_drawing(stains and (lambda axes, ink: _draw_cloud(axes, stains)))
         if stains is not None:
             for swatch, name, vector in zip(
                 self.swatches, stains.names, stains.vectors, strict=False
@@ -223,16 +223,17 @@ def _describe(stains: Stains) -> str:
     alpha = ", ".join(f"{value:.1f}" for value in posterior.alpha)
     ending = "converged" if stains.converged else "stopped, not converged,"
     return (
-        f"{glass}. α {alpha}, β {posterior.beta:.3g}; {ending} at iteration {stains.iterations}, "
+        f"{glass}. α {alpha}, β {posterior.beta:,.0f}; {ending} at iteration {stains.iterations}, "
         f"±{np.sqrt(posterior.concentration_variance.max()):.3f} OD."
     )
 
 
-def _draw_cloud(axes: Any, ink: str, stains: Stains) -> None:
+def _draw_cloud(axes: Any, stains: Stains) -> None:
     points, colours, directions = density_cloud(getattr(stains, "sample", stains))
     reach = max(float(np.quantile(points[:, 0], 0.995)), 0.3)
+    axes.set_facecolor("white")  # the points have their own colours, and some are dark
     axes.scatter(*points.T, c=colours / 255, s=3, linewidths=0)
     for name, direction in zip(stains.names, directions * reach / directions[:, :1], strict=True):
-        axes.plot([0, direction[0]], [0, direction[1]], color=ink, linewidth=1)
-        axes.annotate(name[0].upper(), direction, color=ink, fontsize=9)
+        axes.plot([0, direction[0]], [0, direction[1]], color="black", linewidth=1)
+        axes.annotate(name[0].upper(), direction, color="black", fontsize=9)
     axes.set(xlim=(0, 1.1 * reach), xlabel="optical density along both stains", ylabel="and across")

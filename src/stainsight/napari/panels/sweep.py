@@ -131,6 +131,8 @@ class SweepPanel(Panel):
         desk.outputs.remove("sweep")
         desk.outputs.add("sweep", result.grid, make)
         desk.outputs.show_only(None)
+        desk.shown = None
+        self.bench.changed.emit()
         if desk.rois is not None:
             desk.rois.visible = False
         self.result, self._desk = result, desk

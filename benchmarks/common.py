@@ -1,0 +1,65 @@
+"""What the benchmarks share: timing in turn, real tissue of any size, and tables."""
+
+import argparse
+import os
+import platform
+import statistics
+import time
+import tracemalloc
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+import stainsight as ss
+
+FIELD = (1024, 1280)
+
+
+def arguments(description: str, parts: Sequence[str] = ()) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="the data folder; see docs/benchmarks.md")
+    if parts:
+        parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+    return parser.parse_args()
+
+
+def tissue(data: Path, shape: tuple[int, int]) -> np.ndarray:
+    """The timing image, cut or mirrored out to a size."""
+    rgb = ss.read_image(data / "wild/camelyon_template.jpg")[: shape[0], : shape[1]]
+    missing = [(0, shape[axis] - rgb.shape[axis]) for axis in (0, 1)]
+    return np.pad(rgb, [*missing, (0, 0)], "symmetric")
+
+
+def seconds(job: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    job()
+    return time.perf_counter() - start
+
+
+def in_turn(jobs: Sequence[Callable[[], object]], rounds: int = 5) -> list[float]:
+    """Each job's median time, warm, with the jobs taking turns."""
+    times = [[seconds(job) for job in jobs] for _ in range(rounds + 1)][1:]
+    return [statistics.median(own) for own in zip(*times, strict=True)]
+
+
+def peak_bytes(job: Callable[[], object]) -> int:
+    """The most that numpy, numba and OpenCV's results held at once during a job."""
+    tracemalloc.start()
+    job()
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return peak
+
+
+def every_map(found: ss.Found) -> tuple:
+    """Results are made on first use, so a fair timing uses them."""
+    return found.labels, found.score, found.saliency, found.disorder, found.tissue, found.structures
+
+
+def table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    print(f"\n| {' | '.join(head)} |\n|{'---|' * len(head)}")
+    for row in rows:
+        cells = (f"{cell:.1f}" if isinstance(cell, float) else str(cell) for cell in row)
+        print(f"| {' | '.join(cells)} |", flush=True)
