@@ -4,6 +4,8 @@ import argparse
 import os
 import platform
 import statistics
+import subprocess
+import sys
 import time
 import tracemalloc
 from collections.abc import Callable, Iterable, Sequence
@@ -51,6 +53,30 @@ def peak_bytes(job: Callable[[], object]) -> int:
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     return peak
+
+
+def peak_megabytes() -> float:
+    """This process's highest resident memory, on Linux."""
+    return _peak_in(Path("/proc/self/status").read_text())
+
+
+def command(*words: object) -> tuple[float, float]:
+    """The seconds and peak megabytes of a `stainsight` command in a new process."""
+    script = (
+        "import atexit, sys; from stainsight.cli import main; "
+        "atexit.register(lambda: print(open('/proc/self/status').read())); sys.exit(main())"
+    )
+    start = time.perf_counter()
+    ended = subprocess.run(
+        [sys.executable, "-c", script, *map(str, words)], capture_output=True, text=True
+    )
+    if ended.returncode:
+        raise RuntimeError(ended.stderr)
+    return time.perf_counter() - start, _peak_in(ended.stdout)
+
+
+def _peak_in(status: str) -> float:
+    return int(status.split("VmHWM:")[1].split()[0]) / 1024
 
 
 def every_map(found: ss.Found) -> tuple:

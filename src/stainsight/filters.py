@@ -31,6 +31,11 @@ def disc(radius: float) -> Array:
     return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side))
 
 
+def magnitude(first: Array, second: Array) -> Array:
+    """OpenCV's own rounds by where its output lies in memory, so runs would differ."""
+    return np.sqrt(first * first + second * second)
+
+
 def sigmoid(values: Array) -> Array:
     """The logistic function, with no overflow."""
     return 0.5 + 0.5 * np.tanh(0.5 * values)

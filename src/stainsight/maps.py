@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stainsight.arrays import Array
+from stainsight.arrays import Array, read_only
 from stainsight.cache import Progress
 from stainsight.grid import Grid, resample
 from stainsight.recognition.model import Model
@@ -45,6 +45,14 @@ class Maps:
     barred: Array  # where no RoI may lie
     distance: Array | None = None  # of each structure to the first target, with `textons`
     first_target: int = 0
+
+    def __post_init__(self) -> None:
+        for plane in self.planes().values():
+            read_only(plane)
+
+    def planes(self) -> dict[str, Array]:
+        """The arrays by name."""
+        return {name: own for name, own in vars(self).items() if isinstance(own, np.ndarray)}
 
 
 def mark_shares(marks: Array, shape: tuple[int, ...]) -> Array:

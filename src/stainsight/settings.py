@@ -63,7 +63,7 @@ class RoiParams(RegionParams):
 
 
 def _parameters(model: type[Params], prefix: str = "") -> dict[str, FieldInfo]:
-    found = {}
+    found: dict[str, FieldInfo] = {}
     for name, field in model.model_fields.items():
         if isinstance(field.default_factory, type):
             found |= _parameters(field.default_factory, f"{name}.")

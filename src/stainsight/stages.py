@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from stainsight.arrays import Array, check_size, read_only
+from stainsight.arrays import Array, check_size
 from stainsight.attention import pooling
 from stainsight.attention.disorder import disorder_map
 from stainsight.attention.field import Field, working_field
@@ -61,7 +61,7 @@ class Stages:
             fit = self._constant("strokes", lambda: hints.fit_strokes([self.strokes(request)]))
             evidence = hints.evidence(embedded, self._cells(request), self._belief(request), fit)
             barred = self._barred(request, lumens=True)
-            return replace(maps, evidence=read_only(evidence), barred=barred)
+            return replace(maps, evidence=evidence, barred=barred)
 
         embedded = self.embedded(request)
         return self._run("hints", request, (maps, embedded, request.hints), learn)
@@ -109,8 +109,10 @@ class Stages:
             split = self._constant("split", lambda: pooling.split_attention(attention, tissue))
             evidence = pooling.attention_evidence(field, tissue, attention, split)
             evidence[~tissue] = np.minimum(evidence[~tissue], -1)
-            arrays = (field.hematoxylin, field.eosin, tissue, conspicuity, *cues, attention)
-            return Maps(field.grid, *map(read_only, (*arrays, evidence, ~tissue)))
+            stains = (field.hematoxylin, field.eosin)
+            return Maps(
+                field.grid, *stains, tissue, conspicuity, *cues, attention, evidence, ~tissue
+            )
 
         return self._run("attention", request, (*cues, params.attention), attend)
 
@@ -120,12 +122,12 @@ class Stages:
         backbone = info.backbone if info else None
 
         def measure() -> Array:
-            planes = features.channels(self.stains(request.params.stains), cells)
+            fine, halves = features.channels(self.stains(request.params.stains), cells)
             statistics = self._constant(
-                "channels", lambda: features.channel_statistics(planes, maps.tissue)
+                "channels", lambda: features.channel_statistics(halves, maps.tissue)
             )
             cues = (maps.saliency, maps.disorder, maps.tissue)
-            own = features.cell_features(planes, statistics, cues)
+            own = features.cell_features(fine, halves, statistics, cues)
             if backbone is None:
                 return own
             deep = self._cache.get(
@@ -193,7 +195,7 @@ class Stages:
     def _barred(self, request: Request, *, lumens: bool) -> Array:
         tissue, hidden, _ = self._tissue(request)
         if not lumens:
-            return read_only(~tissue)
+            return ~tissue
         field = self._field(request)
         return self._cache.get("barred", (tissue,), lambda: hidden | ~near_tissue(field, tissue))
 
@@ -214,15 +216,15 @@ class Stages:
         )
         evidence = resample(learner.log_odds(measured, *adapted), maps.grid.shape)
         barred = self._barred(request, lumens=model.info.lumens)
-        return replace(maps, evidence=read_only(evidence), barred=barred)
+        return replace(maps, evidence=evidence, barred=barred)
 
     def _search_textons(self, request: Request, model: Model) -> Maps:
         maps, scene = self.attention(request), self.scene(request, model.info)
         first = 0 if "target" in self._given else textons.first_target(scene, model.arrays)
         target = self._constant("target", lambda: scene.traits[first] if first else None)
-        distance = read_only(textons.distances(scene, target, model.arrays)[maps.structures])
+        distance = textons.distances(scene, target, model.arrays)[maps.structures]
         evidence = (2 * (float(model.arrays["threshold"][0]) - distance)).clip(-6, 6)
-        return replace(maps, evidence=read_only(evidence), distance=distance, first_target=first)
+        return replace(maps, evidence=evidence, distance=distance, first_target=first)
 
     def _constant(self, name: str, fit: Callable[[], Value]) -> Value:
         if name not in self._given:

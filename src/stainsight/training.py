@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, get_args
 
 import numpy as np
@@ -15,10 +16,12 @@ from stainsight.pipeline import Analysis, settings_for
 from stainsight.recognition import learner, textons
 from stainsight.recognition.deep import DEFAULT_BACKBONE
 from stainsight.recognition.model import Method, Model, ModelInfo
+from stainsight.recognition.variations import variations
 from stainsight.settings import RoiParams
+from stainsight.stages import Stages
 from stainsight.truth import truth_marks
 
-_PENALTY = {"learned": 0.1, "deep": 0.3}
+_PENALTY = {"learned": 0.05, "deep": 0.2}
 _LUMEN_SHARE = 0.005
 
 
@@ -142,17 +145,22 @@ class _Lessons:
     def _fields(self, analysis: Analysis, marks: Array) -> Iterator[tuple[Array, Array, Array]]:
         """Each field's features, and its tissue and marks on the same cells."""
         request, info = self._request, self._info
-        for stages, own in analysis.stages.marked_fields(request, marks, info):
-            scene = stages.scene(request, info) if info.method == "textons" else None
-            features = scene.textons if scene else stages.features(request, info)
-            shares = mark_shares(own, features.shape[1:])
-            if scene:
-                self._scenes.append((scene, shares))
-            yield (
-                features,
-                resample_labels(stages.attention(request).tissue, shares[0].shape),
-                shares,
-            )
+        for whole, own in analysis.stages.marked_fields(request, marks, info):
+            if info.method == "textons":
+                scene = whole.scene(request, info)
+                self._scenes.append((scene, mark_shares(own, scene.structures.shape)))
+                yield self._on_cells(whole, scene.textons, own)
+                continue
+            yield self._on_cells(whole, whole.features(request, info), own)
+            for rgb, part in variations(whole.rgb, own, self._rng):
+                varied = Stages(read_only(rgb), replace(whole.grid, shape=rgb.shape[:2]))
+                yield self._on_cells(varied, varied.features(request, info), part)
+
+    def _on_cells(
+        self, stages: Stages, features: Array, marks: Array
+    ) -> tuple[Array, Array, Array]:
+        tissue, cells = stages.attention(self._request).tissue, features.shape[1:]
+        return features, resample_labels(tissue, cells), mark_shares(marks, cells)
 
 
 def _marks(analysis: Analysis, mask: Any, ignore: Any, hints: Array | None) -> Array:

@@ -58,7 +58,7 @@ class Work:
             image=self.image,
             params=self.params.model_dump(mode="json"),
             mpp=self.mpp,
-            stains=self.stains and self.stains.model_dump(mode="json"),
+            stains=self.stains.model_dump(mode="json") if self.stains else None,
             learning=self.learning,
             model=self.model.info if self.model else None,
         )

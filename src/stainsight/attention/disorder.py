@@ -5,7 +5,7 @@ import numpy as np
 
 from stainsight.arrays import Array
 from stainsight.attention.field import Field
-from stainsight.filters import blur
+from stainsight.filters import blur, magnitude
 from stainsight.parameters import Params, setting
 
 _BINS = 8
@@ -51,5 +51,5 @@ def coherence(image: Array, sigma: float) -> Array:
     """From the structure tensor: 1 where gradients share a direction, 0 where they have none."""
     across, down = cv2.Scharr(image, -1, 1, 0), cv2.Scharr(image, -1, 0, 1)
     xx, yy = across * across, down * down
-    directed = cv2.magnitude(blur(xx - yy, sigma), blur(2 * across * down, sigma))
+    directed = magnitude(blur(xx - yy, sigma), blur(2 * across * down, sigma))
     return np.minimum(directed / (blur(xx + yy, sigma) + 1e-3), 1)

@@ -11,7 +11,7 @@ import numpy as np
 
 from stainsight.arrays import Array
 from stainsight.attention.field import Field
-from stainsight.filters import tissue_sample
+from stainsight.filters import magnitude, tissue_sample
 from stainsight.parallel import map_threads
 from stainsight.parameters import Params, setting
 
@@ -120,7 +120,7 @@ def _normalised(feature: Array, name: str, gains: dict[str, float]) -> Array:
 def gabor_energy(image: Array, degrees: int) -> Array:
     """The strength of texture at one orientation."""
     even, odd = (cv2.filter2D(image, -1, part) for part in _gabor_pair(degrees))
-    return cv2.magnitude(even, odd)
+    return magnitude(even, odd)
 
 
 @cache

@@ -105,7 +105,7 @@ def _runs(labels: Array) -> list[tuple[int, int, int, int]]:
         for x in range(1, len(row) + 1):
             if x == len(row) or row[x] != row[x - 1]:
                 if row[x - 1]:
-                    runs.append((np.int64(row[x - 1]), y, start, x))
+                    runs.append((row[x - 1] * 1, y, start, x))
                 start = x
     return runs
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,11 @@ class Sweep:
         """How many values each parameter takes."""
         return tuple(len(values) for values in self.vary.values())
 
+    @cached_property
+    def _means(self) -> list[dict[str, float]]:
+        points = (mean_scores(self.scores.get(index, [])) for index in np.ndindex(self.shape))
+        return [{name: mean for name, (mean, _) in point.items()} for point in points]
+
     def values_at(self, index: Index) -> dict[str, Any]:
         """The varied parameters at one point."""
         return {name: self.vary[name][i] for name, i in zip(self.vary, index, strict=True)}
@@ -61,8 +67,7 @@ class Sweep:
         """One score at every point, averaged over the images."""
         if score not in SCORE_NAMES:
             raise StainsightError(f"There is no score {score!r}. Use {', '.join(SCORE_NAMES)}.")
-        means = [mean_scores(self.scores.get(i, []))[score][0] for i in np.ndindex(self.shape)]
-        return np.reshape(means, self.shape)
+        return np.reshape([means[score] for means in self._means], self.shape)
 
     def best(self, score: str = "dice") -> Index:
         """The point with the highest score, or the lowest error."""
@@ -75,11 +80,8 @@ class Sweep:
 
     def rows(self) -> list[dict[str, Any]]:
         """The table: each point's values and mean scores."""
-        return [
-            self.values_at(index)
-            | {name: mean for name, (mean, _) in mean_scores(self.scores.get(index, [])).items()}
-            for index in np.ndindex(self.shape)
-        ]
+        points = zip(np.ndindex(self.shape), self._means, strict=True)
+        return [self.values_at(index) | means for index, means in points]
 
     def write_csv(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write the table."""

@@ -98,17 +98,24 @@ def _read_pixels(path: str | Path) -> Array:
     with decoding(path):
         if (picture := open_picture(path)) is None:
             with tifffile.TiffFile(path) as tiff:
-                return tiff_pixels(tiff)
+                pixels, page = tiff_pixels(tiff), tiff.pages.first
+                # ImageJ's colour tables are only for show.
+                if page.photometric != tifffile.PHOTOMETRIC.PALETTE or tiff.is_imagej:
+                    return pixels
+                return _from_palette(pixels[..., 0], page.colormap.T)
         with picture:
             if picture.format == "JPEG":
                 raise StainsightError("JPEG blurs the values of a mask. Save it as PNG or TIFF.")
             pixels = np.array(picture)
             if picture.mode != "P":
                 return pixels
-            # Indices are classes, unless an optimiser has moved black away from index 0.
-            colours = np.asarray(picture.convert("RGBA"))
-            black = ~colours[..., :3].any(-1)
-            return colours if pixels[black].all() and black.any() else pixels
+            return _from_palette(pixels, np.array(picture.getpalette(), np.uint8).reshape(-1, 3))
+
+
+def _from_palette(indices: Array, palette: Array) -> Array:
+    """Indices are classes, unless an optimiser has moved black away from index 0."""
+    moved = palette[0].any() and (palette.max(1) == 0)[indices].any()
+    return palette[indices] if moved else indices
 
 
 def _value(name: str, coloured: bool) -> float:

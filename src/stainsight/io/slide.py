@@ -83,7 +83,7 @@ class Slide:
             raise StainsightError("The slide is grey or a stack; its levels must be RGB planes.")
         self.mpp, self.path = mpp, path
         self.shape = (*levels[0].shape[:2], 3)
-        self.grid = Grid(self.shape[:2], image_mpp=mpp, scan_origin=scan_origin)
+        self.grid = Grid((self.shape[0], self.shape[1]), image_mpp=mpp, scan_origin=scan_origin)
         self._sources = list(levels)
 
     @cached_property
@@ -110,7 +110,7 @@ class Slide:
 
     @cached_property
     def pyramid(self) -> list[LazyImage]:
-        """The stored levels, and made-up ones below them until one is small enough to show whole."""
+        """The stored levels, then made-up ones until one is small enough to show whole."""
 
         def made_up(grid: Grid) -> LazyImage:
             def read(top: int, bottom: int, left: int, right: int) -> Array:

@@ -68,8 +68,7 @@ def _open(path: Path) -> Slide:
             series, page = tiff.series[0], tiff.pages.first
             for level in series.levels:
                 images.check_complete(level, tiff.filehandle.size)
-            # OpenSlide is the stricter judge of a JPEG tile, but misses these pyramids and depths.
-            if tiff.is_ome or page.subifds or page.dtype != np.uint8:
+            if vendor != "aperio":  # OpenSlide misses OME pyramids, 16 bits and some bad tiles
                 vendor = None
             pixels = page.imagelength * page.imagewidth
             if vendor is None and (page.is_tiled or pixels > _LARGEST_FIELD):
@@ -99,8 +98,6 @@ class _OpenSlideFile:
     def slide(self) -> Slide:
         properties = self._handle.properties
         mpp = float(properties.get(openslide.PROPERTY_NAME_MPP_X, 0))
-        if properties[openslide.PROPERTY_NAME_VENDOR] == "generic-tiff":
-            mpp = images.read_mpp(self._path) or 0
         x, y = (float(properties.get(f"openslide.bounds-{axis}", 0)) for axis in "xy")
         levels = [
             LazyImage((height, width, 4), np.dtype(np.uint8), partial(self._read, level))

@@ -9,6 +9,7 @@ from stainsight.arrays import Array
 from stainsight.cache import Progress
 from stainsight.edits import Edits
 from stainsight.exports import describe_run
+from stainsight.found import Found
 from stainsight.grid import Grid, resample_labels
 from stainsight.napari import views
 from stainsight.napari.keeper import Keeper
@@ -81,6 +82,11 @@ class Desk:
     def rois(self) -> MarkedLabels | None:
         """The RoI layer, if it is in the viewer."""
         return self.outputs.layers.get("RoIs")
+
+    @property
+    def found(self) -> Found | None:
+        """The latest RoIs, as proposed."""
+        return self.result.found if self.result else None
 
     def analysis(self, mpp: float | None) -> Analysis:
         """The cached stages. This may load the image, so it is for a worker."""

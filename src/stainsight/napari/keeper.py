@@ -1,6 +1,7 @@
 """Saving, autosaving and reopening one image's work."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,10 +13,10 @@ from stainsight.arrays import Array
 from stainsight.edits import Edits
 from stainsight.errors import StainsightError
 from stainsight.grid import resample_labels
-from stainsight.napari.autosave import Autosave
+from stainsight.napari.autosave import Autosave, autosave_folder
 from stainsight.napari.marked_labels import MarkedLabels
 from stainsight.pipeline import Analysis
-from stainsight.work import Work, fingerprint, load_work
+from stainsight.work import WORK_SUFFIX, Work, fingerprint, load_work
 
 if TYPE_CHECKING:
     from stainsight.napari.desk import Desk
@@ -34,6 +35,18 @@ class Keeper:
         self._timer = QTimer(singleShot=True, interval=_AUTOSAVE_MS)
         self._timer.timeout.connect(self._autosave_soon)
 
+    def look_for_unsaved_work(self) -> None:
+        """Identify the image before any run, if there is any autosave that could be its."""
+        desk, mpp = self._desk, self._desk.mpp
+
+        def identify(progress: object) -> str:
+            with suppress(StainsightError):  # a run will say what is wrong with it
+                return self.identify(desk.analysis(mpp))
+            return ""
+
+        if not self._image and any(autosave_folder().glob(f"*{WORK_SUFFIX}")):
+            desk.bench.jobs.start((desk, "identify"), identify, self.attach)
+
     @property
     def offered(self) -> Path | None:
         """The newest unsaved work that was left on this image."""
@@ -49,7 +62,7 @@ class Keeper:
 
     def attach(self, image: str) -> None:
         """Once the image is known, look for what was left on it."""
-        if self._autosave is None:
+        if image and self._autosave is None:
             self._image, self._autosave = image, Autosave(image)
             self._desk.bench.changed.emit()
 
@@ -70,12 +83,16 @@ class Keeper:
         if desk.result is None or desk.proposal is None:
             raise StainsightError("There is nothing to save yet. Find RoIs first.")
         self._absorb()
-        marks = [desk.marks[role].marks.copy() for role in ("RoIs", "hints", "tissue")]
+        edits, hints, tissue = (
+            desk.marks[role].marks.copy() for role in ("RoIs", "hints", "tissue")
+        )
         return Work(
             self._image,
             desk.params,
             desk.proposal,
-            *marks,
+            edits,
+            hints,
+            tissue,
             desk.manual_mpp,
             desk.result.stains.params,
             desk.bench.model,

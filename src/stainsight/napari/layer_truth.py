@@ -19,14 +19,14 @@ Truth = Callable[[Grid], Array]
 _PICK_RADIUS = 1.5
 
 
-def mask_layers(viewer: Any, source: Source | None) -> list[Any]:
+def mask_layers(viewer: Any, image: Any) -> list[Any]:
     """The layers that could be ground truth for an image, likeliest first."""
     layers = [
         layer
         for layer in reversed(viewer.layers)
         if isinstance(layer, Labels | Shapes | Image)
         and "role" not in own_metadata(layer)
-        and (source is None or layer is not source.layer)
+        and layer is not image
     ]
     return sorted(layers, key=is_colour)
 

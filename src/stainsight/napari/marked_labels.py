@@ -23,6 +23,8 @@ class MarkedLabels(Labels):
     edited = Signal()
     redrawn = Signal()
     _type_string = "labels"
+    _block_history: bool  # true in mid-stroke
+    data: Array
 
     def __init__(
         self, edits: Edits, proposal: Array | None, *, regions: bool, depth: int, **style: Any

@@ -15,6 +15,7 @@ from stainsight.io.slide import Slide
 from stainsight.io.slide_files import load_image
 from stainsight.napari import METADATA
 from stainsight.napari.source import Source, is_colour, own_metadata
+from stainsight.napari.unreadable import striped_where_corrupt
 
 LayerData = tuple[Any, dict[str, Any], str]
 _CLASS_COLOURS = ("#00f078", "#ffe100", "#0060ff", "#ff8000", "#00e0ff", "#ffffff")
@@ -42,7 +43,8 @@ def image_layers(path: str | Path) -> list[LayerData]:
     data: Any = image
     if isinstance(image, Slide):
         metadata["slide"] = image
-        data = image.pyramid if len(image.pyramid) > 1 else np.asarray(image)
+        levels = striped_where_corrupt(image.pyramid)
+        data = levels if len(levels) > 1 else np.asarray(levels[0])
     style = {"name": Path(path).stem, "rgb": True, "contrast_limits": (0, 255)}
     return [(data, style | {"metadata": {METADATA: metadata}}, "image")]
 

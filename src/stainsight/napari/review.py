@@ -72,10 +72,10 @@ class Review:
 
     def toggle_structure(self, row: int, column: int) -> None:
         """Add the structure at a pixel to the RoIs, or remove it if that pixel is RoI."""
-        layer, result = self._desk.rois, self._desk.result
-        if layer is None or result is None or result.found is None:
+        layer, found = self._desk.rois, self._desk.found
+        if layer is None or found is None:
             return
-        if structure := (structures := result.found.structures)[row, column]:
+        if structure := (structures := found.structures)[row, column]:
             sign = -1 if layer.labels[row, column] else 1
             layer.change(lambda edits: edits.mark(structures == structure, sign))
 
@@ -99,7 +99,7 @@ class Review:
 
     def _describe(self) -> None:
         desk, region = self._desk, self.region
-        layer, found = desk.rois, desk.result and desk.result.found
+        layer, found = desk.rois, desk.found
         if layer is None or found is None or not (region or self._highlighted):
             return
         if region != self._highlighted:

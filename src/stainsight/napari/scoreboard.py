@@ -44,7 +44,7 @@ class Scoreboard:
     def update(self) -> None:
         """Measure and compare what the RoI layer now shows."""
         desk, truth = self._desk, self.truth
-        if desk.rois is None or desk.result is None or (found := desk.result.found) is None:
+        if desk.rois is None or (found := desk.found) is None:
             return
         labels, proposal = desk.rois.labels.copy(), desk.rois.proposal
         assert proposal is not None

@@ -11,6 +11,7 @@ from napari.utils.colormaps import Colormap, DirectLabelColormap
 from stainsight.arrays import Array
 from stainsight.found import Found
 from stainsight.grid import Grid
+from stainsight.napari.unreadable import striped_where_corrupt
 from stainsight.slides.stains import SlideStains
 from stainsight.stains.density import render
 from stainsight.stains.result import Stains
@@ -41,7 +42,8 @@ class Picture:
 
 def label_colours(default: str, chosen: dict[int, str]) -> DirectLabelColormap:
     """napari's own first colour is a brown that vanishes on tissue."""
-    return DirectLabelColormap(color_dict={None: default, 0: "transparent", **chosen})
+    colours: dict[Any, str] = {None: default, 0: "transparent"}
+    return DirectLabelColormap(color_dict=colours | chosen)
 
 
 def _heat(colormap: str) -> dict[str, Any]:
@@ -78,7 +80,7 @@ _MAPS: dict[str, tuple[Callable[[Found], Any], Callable[[Found], Array], dict[st
     ),
     "first target": (
         lambda f: f.maps.distance,
-        lambda f: np.equal(f.distance, 0).view(np.uint8),
+        lambda f: (np.asarray(f.distance) == 0).view(np.uint8),
         {"opacity": 0.9, "colormap": label_colours(REVIEW_COLOUR, {1: REVIEW_COLOUR})},
     ),
 }
@@ -97,7 +99,7 @@ def origin(view: str, result: Result) -> tuple[Any, ...] | None:
         made_from = result.found and _MAPS[view][0](result.found)
         return None if made_from is None else (made_from,)
     if view == "normalised":
-        return result.target and (result.stains, result.target)
+        return (result.stains, result.target) if result.target else None
     return (result.stains,) if view in stain_views(result.stains.names) else None
 
 
@@ -114,9 +116,8 @@ def picture(view: str, result: Result) -> Picture:
     make, style = _stain_view(view, result)
     full = result.grid.resized(stains.image.shape)
     if isinstance(stains, SlideStains):
-        levels = stains.pyramid(make)
-        data = levels if len(levels) > 1 else np.asarray(levels[0])
-        return Picture(data, full, made_from, style)
+        levels = striped_where_corrupt(stains.pyramid(make))
+        return Picture(levels if len(levels) > 1 else np.asarray(levels[0]), full, made_from, style)
     return Picture(make(stains), full, made_from, style)
 
 

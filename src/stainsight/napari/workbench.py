@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from napari.layers import Image
@@ -47,6 +48,7 @@ class Workbench:
         self.desk: Desk | None = None
         viewer.layers.events.inserted.connect(self._inserted)
         viewer.layers.events.removed.connect(self._removed)
+        viewer.layers.events.removing.connect(self._take_gl_context)
         viewer.dims.events.point.connect(self._follow_plane)
         QApplication.instance().aboutToQuit.connect(self.close)
         for layer in viewer.layers:
@@ -84,6 +86,8 @@ class Workbench:
         desk = None if layer is None else self.desk_for(layer)
         if desk is not self.desk:
             self.desk = desk
+            if desk is not None:
+                desk.keeper.look_for_unsaved_work()
             if (
                 desk
                 and desk.result
@@ -147,6 +151,14 @@ class Workbench:
                 self._choose_default()
             else:
                 self.changed.emit()
+
+    def _take_gl_context(self) -> None:
+        """napari 0.10 frees a layer's textures in whichever OpenGL context Qt used last.
+
+        On Mesa that crashes the next draw, as when a layer is deleted with the brush in hand.
+        """
+        with suppress(AttributeError, RuntimeError):  # no window, or no longer one
+            self.viewer.window._qt_viewer.canvas.native.makeCurrent()
 
     def _removed(self, event: Any) -> None:
         for desk in list(self.desks.values()):

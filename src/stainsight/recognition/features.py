@@ -4,83 +4,113 @@ Every channel is standardised within the image, and texture enters as logarithms
 that a change of lab or patient moves the features little.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 import cv2
 import numpy as np
 
 from stainsight.arrays import Array
-from stainsight.filters import blur, disc, tissue_sample
+from stainsight.filters import blur, disc, magnitude, tissue_sample
 from stainsight.grid import resample, resample_labels
 from stainsight.parallel import kernel, map_threads
 from stainsight.stains.result import Stains
 
 CELL = 8
 FINEST_MPP = 0.5
-FEATURE_COUNT = 151
-_SCALES = (0.45, 1.5, 4.0)
+FEATURE_COUNT = 208
+_SCALES = (0.45, 1.5, 4.0)  # in cells
 _WIDE = 10.0
-_LEVELS = (-1.0, 0.0, 1.0, 2.0)
-_RED, _GREEN, _HEMATOXYLIN, _EOSIN = range(4)
-_TEXTURES = ((_RED, 0), (_RED, 1), (_RED, 2), (_EOSIN, 1))  # channel and pyramid level
+_RED, _GREEN, _HEMATOXYLIN, _EOSIN, _RED_SHARE, _BLUE_SHARE = range(6)
+# For each channel, the standard scores at which its soft thresholds lie.
+_SHADES = {
+    _RED: (-1, 0, 1, 2),
+    _GREEN: (-2, -1, 0, 1),
+    _HEMATOXYLIN: (-1, 0, 1, 2),
+    _EOSIN: (-1, 0, 1, 2),
+}
+_TEXTURES = ((_RED, 0), (_RED, 1), (_RED, 2), (_GREEN, 1), (_EOSIN, 1))  # and pyramid level
 _FOOTPRINTS = (disc(1), disc(2), np.ones((9, 9), np.uint8))
+_NEIGHBOURHOOD = 6.5  # in half-size pixels
 
 
-def channels(stains: Stains, cells: tuple[int, ...]) -> list[Array]:
-    """Red and green density, hematoxylin and eosin, at `CELL` pixels a cell."""
+def channels(stains: Stains, cells: tuple[int, ...]) -> tuple[Array, list[Array]]:
+    """Red density at `CELL` pixels a cell, and all six channels at half that size.
+
+    The shares of red and blue in the density are a hue that needs no stain vectors.
+    """
     shape = (cells[0] * CELL, cells[1] * CELL)
-    roots = np.sqrt(np.maximum(stains.fit.table, 0) + np.float32(0.02))
-
-    def channel(index: int) -> Array:
-        if index >= _HEMATOXYLIN:
-            return resample(stains.concentrations[index - _HEMATOXYLIN], shape, sharp=True)
-        light = resample(cv2.extractChannel(stains.image, index), shape, sharp=True)
-        return cv2.LUT(light, roots[:, index].copy())
-
-    return map_threads(channel, range(4))
-
-
-def channel_statistics(planes: Sequence[Array], tissue: Array) -> Array:
-    """The mean and spread of each channel within the tissue, (4, 2)."""
-    inside = resample_labels(tissue, planes[0][::4, ::4].shape)
-    samples = [tissue_sample(plane[::4, ::4], inside) for plane in planes]
-    return np.array([(sample.mean(), sample.std() + 0.01) for sample in samples])
+    table = np.maximum(stains.fit.table, 0)
+    roots = np.sqrt(table + np.float32(0.02))
+    rgb = resample(stains.image, shape, sharp=True)
+    fine, green = (cv2.LUT(cv2.extractChannel(rgb, c), roots[:, c].copy()) for c in (0, 1))
+    halves = map_threads(
+        lambda plane: cv2.pyrDown(resample(plane, shape, sharp=True)),
+        [fine, green, *stains.concentrations[:2]],
+    )
+    red, green, blue = cv2.split(cv2.LUT(cv2.pyrDown(rgb), table[None]))
+    total = red + green + blue + 0.15
+    return fine, [*halves, red / total, blue / total]
 
 
-def cell_features(planes: Sequence[Array], statistics: Array, attention: Sequence[Array]) -> Array:
-    """(FEATURE_COUNT, rows, columns) float32. `attention` is saliency, disorder and tissue."""
-    cells = (planes[0].shape[0] // CELL, planes[0].shape[1] // CELL)
-    halves = map_threads(cv2.pyrDown, planes)
+def channel_statistics(halves: Sequence[Array], tissue: Array) -> Array:
+    """The mean and spread of each channel within the tissue, (6, 2)."""
+    inside = resample_labels(tissue, halves[0][::2, ::2].shape)
+    samples = [tissue_sample(half[::2, ::2], inside) for half in halves]
+    return np.array([(sample.mean(), sample.std() + 0.005) for sample in samples])
+
+
+def cell_features(
+    fine: Array, halves: Sequence[Array], statistics: Array, attention: Sequence[Array]
+) -> Array:
+    """(FEATURE_COUNT, rows, columns) float32. `attention` is saliency, disorder and tissue.
+
+    `halves` are standardised in place.
+    """
+    cells = (fine.shape[0] // CELL, fine.shape[1] // CELL)
     for half, (mean, spread) in zip(halves, statistics.tolist(), strict=True):
         half -= mean
         half /= spread
 
-    def texture(channel: int, level: int) -> list[Array]:
-        image = (
-            (planes[channel], halves[channel])[level] if level < 2 else cv2.pyrDown(halves[channel])
-        )
-        gain = 1 / statistics[channel, 1] if level == 0 else 1.0
-        return _texture_features(_stencil_means(image, CELL >> level, gain))
-
-    def smoothed(maps: Sequence[Array]) -> list[Array]:
-        pooled = [resample(image, cells) for image in maps]
+    def smoothed(maps: Iterable[Array]) -> list[Array]:
+        pooled = [resample(np.asarray(image, np.float32), cells) for image in maps]
         return [blur(image, sigma) for image in pooled for sigma in _SCALES]
 
+    def texture(channel: int, level: int) -> list[Array]:
+        if level == 0:
+            return _texture_features(_stencil_means(fine, CELL, 1 / statistics[channel, 1]))
+        image = halves[channel] if level == 1 else cv2.pyrDown(halves[channel])
+        return _texture_features(_stencil_means(image, CELL >> level, 1.0))
+
     def shades(channel: int) -> list[Array]:
-        return smoothed([(halves[channel] - (level - 0.5)).clip(0, 1) for level in _LEVELS])
+        return smoothed(
+            halves[channel].clip(level - 0.5, level + 0.5) for level in _SHADES[channel]
+        )
 
     def sizes(operation: int) -> list[Array]:
-        return smoothed([cv2.morphologyEx(halves[_RED], operation, f) for f in _FOOTPRINTS])
+        return smoothed(cv2.morphologyEx(halves[_RED], operation, own) for own in _FOOTPRINTS)
 
-    jobs = [
-        *((texture, *spec) for spec in _TEXTURES),
-        *((shades, channel) for channel in (_RED, _HEMATOXYLIN, _EOSIN)),
-        *((sizes, operation) for operation in (cv2.MORPH_OPEN, cv2.MORPH_CLOSE)),
-        (smoothed, [*halves, *(np.asarray(image, np.float32) for image in attention)]),
+    def tails(z: Array) -> list[Array]:
+        return smoothed((np.abs(z), np.maximum(z, 1), np.minimum(z, -1)))
+
+    def local_contrast() -> list[Array]:
+        z = halves[_RED] - blur(halves[_RED], _NEIGHBOURHOOD)
+        z /= np.sqrt(blur(z * z, _NEIGHBOURHOOD) + 0.05)
+        return [*tails(z), *smoothed([z * z * z])]
+
+    def means() -> list[Array]:
+        wide = [blur(resample(half, cells), _WIDE) for half in halves[:_RED_SHARE]]
+        return [*smoothed([*halves, *attention]), *wide]
+
+    jobs: list[Callable[[], list[Array]]] = [
+        local_contrast,
+        *(partial(texture, *spec) for spec in _TEXTURES),
+        *(partial(shades, channel) for channel in _SHADES),
+        *(partial(sizes, operation) for operation in (cv2.MORPH_OPEN, cv2.MORPH_CLOSE)),
+        partial(tails, halves[_RED_SHARE]),
+        means,
     ]
-    groups = map_threads(lambda job: job[0](*job[1:]), jobs)
-    wide = [blur(resample(half, cells), _WIDE) for half in halves]
-    return np.stack([*(plane for group in groups for plane in group), *wide])
+    return np.stack([plane for group in map_threads(lambda job: job(), jobs) for plane in group])
 
 
 def _texture_features(means: Array) -> list[Array]:
@@ -90,7 +120,7 @@ def _texture_features(means: Array) -> list[Array]:
         blob, hole, ridge, valley, slope, cosine, sine = (blur(plane, sigma) for plane in means)
         energy = ridge + valley + 0.02
         features += [np.log(energy), np.log(slope + 0.02), blob / energy, hole / energy]
-        features += [ridge / energy, cv2.magnitude(cosine, sine) / (slope + 0.01)]
+        features += [ridge / energy, magnitude(cosine, sine) / (slope + 0.01)]
     return features
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from stainsight.arrays import Array
 from stainsight.filters import sigmoid
 
-CELLS_A_FIELD = 2000
+_CELLS_A_CLASS = 500
 _CENTRING = 0.4
 _ADAPTATION = 0.7
 _ADAPTATION_PENALTY = 0.3
@@ -22,7 +22,7 @@ class Examples:
     targets: Array  # (n,) the share of each cell that is RoI
 
 
-def cell_sample(features: Array, where: Array, count: int = CELLS_A_FIELD) -> Array:
+def cell_sample(features: Array, where: Array, count: int = 2000) -> Array:
     """(n, F) features of evenly spaced cells within a mask, or anywhere if it is empty."""
     cells = np.flatnonzero(where) if where.any() else np.arange(where.size)
     return features.reshape(len(features), -1).take(spaced(cells, count), 1).T
@@ -42,7 +42,7 @@ def examples(
     chosen = []
     for own in (inside > outside, inside <= outside):
         cells = np.flatnonzero(own & (marked > 0.25 * marked[own].max(initial=0)))
-        chosen.append(rng.permutation(cells)[: CELLS_A_FIELD // 2])
+        chosen.append(rng.permutation(cells)[:_CELLS_A_CLASS])
     cells = np.concatenate(chosen)
     centre = centring * _CENTRING * cell_sample(features, tissue).mean(0)
     picked = features.reshape(len(features), -1).take(cells, 1).T - centre

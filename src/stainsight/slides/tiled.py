@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -110,7 +110,7 @@ class TiledStages:
             if strokes:
                 constants["strokes"] = fit_strokes(strokes)
         # Zeros take no memory until they are written, so glass costs nothing.
-        whole = {
+        whole: dict[str, Any] = {
             name: np.zeros((*plane.shape[:-2], *self.grid.shape), plane.dtype)
             for name, plane in _compact(first).items()
         }
@@ -123,7 +123,7 @@ class TiledStages:
             ids = max(ids, int(part["structures"].max()))
             for name, plane in part.items():
                 whole[name][..., *tiles[done].inner] = plane
-        return Maps(self.grid, **{name: read_only(plane) for name, plane in whole.items()})
+        return Maps(self.grid, **whole)
 
     def _zoom(self, info: ModelInfo | None) -> int:
         """Pixels to read for each one of the working level, along a side."""
@@ -177,16 +177,13 @@ def _analyse(slide: Slide, constants: dict[str, Any], tile: _Tile) -> dict[str, 
 
 def _compact(maps: Maps, tile: _Tile | None = None) -> dict[str, Array]:
     """The maps in half precision, cut to the part of a tile that is kept."""
-    planes = {}
-    for field in fields(maps):
-        plane = getattr(maps, field.name)
-        if isinstance(plane, np.ndarray):
-            if tile is not None:
-                plane = _kept(plane, tile)
-            planes[field.name] = plane.astype(
-                np.float16 if plane.dtype.kind == "f" else plane.dtype
-            )
-    return planes
+    planes = {
+        name: own if tile is None else _kept(own, tile) for name, own in maps.planes().items()
+    }
+    return {
+        name: own.astype(np.float16 if own.dtype.kind == "f" else own.dtype)
+        for name, own in planes.items()
+    }
 
 
 def _kept(plane: Array, tile: _Tile) -> Array:

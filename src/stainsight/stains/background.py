@@ -19,17 +19,18 @@ def estimate_background(spots: Spots) -> tuple[float, ...]:
     """
     brightness = spots.colour.sum(0) / 3
     bright = brightness >= max(0.9 * float(quantile(brightness, 0.98)), _DIMMEST)
+    red, green, _ = spots.colour
     high = spots.colour.max(0)
     pale = bright & (high <= _STRONGEST_CAST * spots.colour.min(0))
-    unstained = pale & (high <= _STAIN_TINT * spots.colour[1])
+    unstained = pale & (high <= _STAIN_TINT * green)
     near, far = spots.roughness <= _FLAT
-    greenish = pale & (spots.colour[1] > 1.02 * spots.colour[0]) & (high <= 1.02 * spots.colour[1])
+    greenish = pale & (green > 1.02 * red) & (high <= 1.02 * green)
     for glass, least_share in ((pale & far, 0.015), (unstained & near, 0.003), (greenish, 0.003)):
         found = np.count_nonzero(glass)
         if found < least_share * len(glass):
             continue
-        level = quantile(brightness[glass], 0.9)
-        if np.count_nonzero(brightness > level + 8) < 0.5 * found:
-            glass &= brightness >= 0.96 * level
+        level = quantile(green[glass], 0.9)  # both stains absorb green most
+        if np.count_nonzero(green > level + 8) < 0.25 * found:
+            glass &= green >= 0.96 * level
             return tuple(quantile(spots.colour.compress(glass, 1), 0.5).tolist())
     return WHITE

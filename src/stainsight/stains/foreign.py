@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from stainsight.arrays import Array
 from stainsight.parallel import kernel
 from stainsight.stains.density import density_table
-from stainsight.stains.sampling import FAR, Spots
+from stainsight.stains.sampling import FAR, NEAR, Spots
 
 _FAINTEST = 0.12
 _GLASS, _STAIN, _NEAR_ODD, _PEN, _INK = range(5)
@@ -17,12 +17,12 @@ _GLASS, _STAIN, _NEAR_ODD, _PEN, _INK = range(5)
 def has_odd_hue(red: float, green: float, blue: float) -> bool:
     """Whether an optical density is grey, black, green or cyan, which tissue seldom is."""
     grey = (blue > 0.82 * green) & (red > 0.8 * green)
-    return (red > _FAINTEST) & (grey | (red > 1.35 * green) | (min(red, green, blue) > 1.1))
+    return (red > _FAINTEST) & (grey | (red > 1.2 * green) | (min(red, green, blue) > 1.1))
 
 
 def stained_spots(rgb: Array, spots: Spots, background: ArrayLike) -> tuple[Array, Array]:
     """The (3, n) optical density and the (n, 2) position of the spots that lie on stain."""
-    density = np.log10(np.float32(background)[:, None] / np.maximum(spots.colour, 1))
+    density = np.log10(np.asarray(background, np.float32)[:, None] / np.maximum(spots.colour, 1))
     kind = _classify(rgb, density_table(background), spots.position, density)
     # One nucleus may have an odd hue. Pen is wide, and its fading edge must go with it.
     if np.count_nonzero(kind == _PEN) > 0.002 * len(kind):
@@ -49,15 +49,26 @@ def _classify(rgb: Array, table: Array, position: Array, density: Array) -> Arra
         if red * red + green * green + blue * blue <= _FAINTEST**2:
             continue
         y, x = position[i, 0], position[i, 1]
-        odd = int(has_odd_hue(red, green, blue))
-        for row in (max(y - FAR, 0), min(y + FAR, rgb.shape[0] - 1)):
-            for column in (max(x - FAR, 0), min(x + FAR, rgb.shape[1] - 1)):
-                r, g, b = rgb[row, column, 0], rgb[row, column, 1], rgb[row, column, 2]
-                odd += has_odd_hue(table[r, 0], table[g, 1], table[b, 2])
-        if odd == 5:
+        odd = int(has_odd_hue(red, green, blue)) + _odd_around(rgb, table, y, x, FAR, FAR)
+        if (
+            odd == 5
+            and _odd_around(rgb, table, y, x, NEAR, 22) + _odd_around(rgb, table, y, x, 22, NEAR)
+            == 8
+        ):
             kind[i] = _PEN
         elif blue > 0.97 * green and red > 0.8 * green:
             kind[i] = _INK
         else:
             kind[i] = _NEAR_ODD if odd else _STAIN
     return kind
+
+
+@kernel
+def _odd_around(rgb: Array, table: Array, y: int, x: int, down: int, across: int) -> int:
+    """How many corners of a rectangle around a pixel have an odd hue."""
+    odd = 0
+    for row in (max(y - down, 0), min(y + down, rgb.shape[0] - 1)):
+        for column in (max(x - across, 0), min(x + across, rgb.shape[1] - 1)):
+            r, g, b = rgb[row, column, 0], rgb[row, column, 1], rgb[row, column, 2]
+            odd += has_odd_hue(table[r, 0], table[g, 1], table[b, 2])
+    return odd

@@ -6,12 +6,10 @@ import numpy as np
 from pydantic import Field, field_validator, model_validator
 
 from stainsight.parameters import Params, setting
-from stainsight.stains.presets import NAMES, StainSet, unit
+from stainsight.stains.presets import NAMES, StainSet, are_distinct
 
 _Weight = Annotated[float, Field(gt=0, le=1e30)]
 _Level = Annotated[float, Field(gt=1, le=255)]
-# About 1° between two vectors; closer ones only amplify noise.
-_LEAST_SINGULAR_VALUE = 0.012
 
 
 class StainParams(Params):
@@ -88,7 +86,7 @@ class StainParams(Params):
                 raise ValueError(f"{self.stains} needs {count} vectors, not {len(self.vectors)}")
             if np.min(self.vectors) < 0:
                 raise ValueError("stain vectors cannot be negative")
-            if np.linalg.svd(unit(self.vectors), compute_uv=False)[-1] < _LEAST_SINGULAR_VALUE:
+            if not are_distinct(self.vectors):
                 raise ValueError("the stain vectors are zero or too alike to tell apart")
         for name, values in (("alpha", self.alpha), ("gamma", self.gamma)):
             if values is not None and len(values) not in (1, count):

@@ -46,6 +46,11 @@ def vector_angles(vectors: ArrayLike, truth: ArrayLike) -> Array:
     return np.degrees(np.arccos(np.minimum((unit(vectors) * unit(truth)).sum(-1), 1)))
 
 
+def are_distinct(vectors: ArrayLike) -> bool:
+    """Whether each lies about 1° or more from the others; closer ones only amplify noise."""
+    return bool(np.linalg.svd(unit(vectors), compute_uv=False)[-1] >= 0.012)
+
+
 def normal(first: Array, second: Array) -> Array:
     """The colour direction that neither of two stains can make."""
     (a, b, c), (d, e, f) = first.tolist(), second.tolist()  # np.cross takes ten times as long

@@ -26,8 +26,11 @@ def estimate_vectors(density: Array, stains: StainSet) -> Array:
     if stains != "H&E":
         return _purest_of_each(density.T, preset_vectors(stains))
     red, green, blue = density
-    pigment = (blue > 1.3 * green) | ((blue > green) & (red > 0.38 * green))
-    density = density.compress(~pigment, 1)
+    # Some eosins are orange, so yellowish spots go only if true brown is there too.
+    if np.count_nonzero(blue > np.maximum(1.3 * green, 0.3)) > 0.002 * len(blue):
+        density = density.compress(
+            (blue <= green) | ((blue <= 1.3 * green) & (red <= 0.38 * green)), 1
+        )
     if density.shape[1] < _FEWEST_SPOTS:
         return preset_vectors()
     hematoxylin, eosin = _nuclear_and_eosinophilic(density)
@@ -115,4 +118,4 @@ def _median_colour(density: Array) -> Array:
 
 
 def _degrees(first: Array, second: Array) -> float:
-    return math.degrees(math.acos(min(first @ second, 1)))
+    return math.degrees(math.acos(min(float(first @ second), 1)))

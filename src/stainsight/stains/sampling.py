@@ -77,7 +77,7 @@ def _read_spots(rgb: Array, radius: int, position: Array, colour: Array, roughne
                 red += rgb[row, column, 0]
                 green += rgb[row, column, 1]
                 blue += rgb[row, column, 2]
-                step = max(step, abs(np.int64(rgb[row, column, 0]) - np.int64(rgb[y, x, 0])))
+                step = max(step, abs(rgb[row, column, 0] * 1 - rgb[y, x, 0] * 1))
         steps += step
         colour[0, i], colour[1, i], colour[2, i] = red / 9, green / 9, blue / 9
         low = high = green // 9

@@ -6,7 +6,7 @@ from stainsight.stains.classic import macenko_vectors, vahadane_vectors
 from stainsight.stains.fit import StainFit
 from stainsight.stains.foreign import stained_spots
 from stainsight.stains.params import StainParams
-from stainsight.stains.presets import preset_vectors, unit, vector_angles
+from stainsight.stains.presets import are_distinct, preset_vectors, unit
 from stainsight.stains.reference import estimate_vectors
 from stainsight.stains.sampling import sample_patches, sample_spots
 from stainsight.stains.variational import infer
@@ -46,4 +46,4 @@ def _reference(density: Array, params: StainParams) -> Array:
         vectors = vahadane_vectors(density.T, preset)
     else:
         return estimate_vectors(density, params.stains)
-    return vectors if vector_angles(*vectors) > 1 else preset
+    return vectors if are_distinct(vectors) else preset

@@ -98,7 +98,7 @@ def _pad(row: Array, padded: Array) -> None:
 
 
 @kernel
-def _weights(padded: Array, below: Array, scale: float, floor: float, out: Array) -> None:
+def _weights(padded: Array, below: Array, scale: np.float32, floor: np.float32, out: Array) -> None:
     """`scale` / √u, with u from eqs. 32 and 36. `out[0]` stands for the pixel left of the row."""
     for x in range(len(below)):
         across, down = padded[x + 2] - padded[x + 1], below[x] - padded[x + 1]

@@ -8,12 +8,13 @@ import math
 import numpy as np
 
 from stainsight.arrays import Array
+from stainsight.errors import StainsightError
 from stainsight.parallel import kernel
 from stainsight.stains import solver
 from stainsight.stains.density import density_image
 from stainsight.stains.fit import Posterior, StainFit
 from stainsight.stains.params import StainParams
-from stainsight.stains.presets import normal
+from stainsight.stains.presets import are_distinct, normal
 from stainsight.stains.sampling import quantile
 
 # The data fix only the plane of the vectors, so the reference must outweigh them.
@@ -21,6 +22,8 @@ _REFERENCE_WEIGHT = 20.0
 # Rounding to 8 bits leaves this much noise in optical density.
 _LEAST_NOISE = 6e-4
 _FAINT = 0.1
+_USUAL_NOISE = 0.007
+_FLATTEST = 10.0  # α / β; more would flatten the image no further, and overflow float32
 
 
 def infer(patches: Array, start: StainFit, params: StainParams, weight: float) -> StainFit:
@@ -43,11 +46,14 @@ def infer(patches: Array, start: StainFit, params: StainParams, weight: float) -
         for s in range(count):
             mean_root_u, z[s] = solver.gradient_moments(c[s], floor[s])
             given = params.alpha and params.alpha[s % len(params.alpha)]
-            alpha[s] = params.smoothing * (given or 0.5 / mean_root_u)  # N / (2 Σ√u)
+            weight_s = params.smoothing * (given or _prior_weight(mean_root_u, beta))
+            alpha[s] = min(weight_s, _FLATTEST * beta)
         if math.isfinite(gamma[0]):
             _update_vectors(
                 density, c, variance, reference, weight * beta, gamma, vectors, vector_variance
             )
+            if params.gamma and not are_distinct(vectors):
+                raise StainsightError("γ is so small that the vectors ran together. Raise it.")
             gram = solver.gram_matrix(vectors, vector_variance)
             solver.unmix(patches, 0, start.table, solver.pseudo_inverse(gram, vectors), plain)
         for s in range(count):
@@ -72,6 +78,11 @@ def _noise_precision(density: Array, vectors: Array) -> float:
     detail = np.abs(down[:, 1:] - down[:, :-1]).ravel()
     noise = float(quantile(detail, 0.5)) / (2 * 0.6745) if detail.size else 0.0
     return max(noise, _LEAST_NOISE) ** -2
+
+
+def _prior_weight(mean_root_u: float, beta: float) -> float:
+    """α = N / (2 Σ√u), raised in noisy images, where it smooths too little."""
+    return 0.5 / mean_root_u * min(max(beta**-0.5 / _USUAL_NOISE, 1), 2)
 
 
 def _reference_confidence(params: StainParams, beta: float, c: Array) -> Array:

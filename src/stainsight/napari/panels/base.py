@@ -52,7 +52,7 @@ class Panel(widgets.Container):
     def ask_stem(self, title: str, suffix: str) -> tuple[Path, bool] | None:
         """The start of a set of file names, and whether the user agreed to replace that set."""
         path = self.ask_save(title, suffix)
-        return path and (path.with_name(path.name.removesuffix(suffix)), path.exists())
+        return (path.with_name(path.name.removesuffix(suffix)), path.exists()) if path else None
 
     def _folder(self) -> Path:
         path = self.bench.desk.source.path if self.bench.desk else None

@@ -83,7 +83,8 @@ class ComparePanel(Panel):
     def _redraw(self) -> None:
         desk = self.bench.desk
         layers = [
-            (layer.name, layer) for layer in mask_layers(self.bench.viewer, desk and desk.source)
+            (layer.name, layer)
+            for layer in mask_layers(self.bench.viewer, desk and desk.source.layer)
         ]
         offer(self.truth, [*layers, *((path.name, path) for path in self._files)])
         if self._chosen() is not self._listed:

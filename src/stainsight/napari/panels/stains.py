@@ -124,7 +124,7 @@ class StainsPanel(Panel):
             return
         self._drawn = stains
         self.summary.setText("" if stains is None else _describe(stains))
-        self.plot.show_drawing(stains and (lambda axes, ink: _draw_cloud(axes, stains)))
+        self.plot.show_drawing((lambda axes, ink: _draw_cloud(axes, stains)) if stains else None)
         if stains is not None:
             for swatch, name, vector in zip(
                 self.swatches, stains.names, stains.vectors, strict=False

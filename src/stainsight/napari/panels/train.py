@@ -88,7 +88,7 @@ class TrainPanel(Panel):
 
     def _redraw(self) -> None:
         bench = self.bench
-        layers = mask_layers(bench.viewer, bench.desk and bench.desk.source)
+        layers = mask_layers(bench.viewer, bench.desk and bench.desk.source.layer)
         offer(self.mask, [(layer.name, layer) for layer in layers])
         open_desks = list(bench.desks.values())
         self._pairs = {
@@ -135,7 +135,9 @@ class TrainPanel(Panel):
         if not self.images.line_edit.value or not self.masks.line_edit.value:
             raise StainsightError("Choose a folder of images and a folder of masks.")
         arguments = (self.images.value, self.masks.value, self._choice())
-        options = self._options() | {"params": self.bench.params.updated(self.bench.locked)}
+        options: dict[str, Any] = self._options() | {
+            "params": self.bench.params.updated(self.bench.locked)
+        }
         _start(
             self.bench,
             lambda progress: train_from_folders(*arguments, progress=progress, **options),

@@ -1,0 +1,106 @@
+"""The dock in a real viewer. `speed.py` runs this; it needs a display."""
+
+import os
+import statistics
+import tempfile
+import time
+from itertools import count, pairwise
+
+import napari
+import numpy as np
+from common import peak_megabytes, table, tissue
+from qtpy.QtCore import QEventLoop, QTimer
+from qtpy.QtWidgets import QApplication
+
+import stainsight as ss
+from stainsight.napari.widgets import Dock
+
+
+class Session:
+    def __init__(self):
+        self._autosaves = tempfile.TemporaryDirectory()
+        os.environ["STAINSIGHT_AUTOSAVE"] = self._autosaves.name
+        self.viewer = napari.Viewer()
+        self.viewer.window.resize(1400, 900)
+        self.dock = Dock(self.viewer)
+        self.viewer.window.add_dock_widget(self.dock)
+        self.stall = 0.0
+        self.timed(lambda: None)
+
+    def timed(self, action, until=None):
+        """From an action to its signal, or else until all is done. Sets the longest `stall`."""
+        loop, beats, heard = QEventLoop(), [time.perf_counter()], []
+
+        def beat():
+            beats.append(time.perf_counter())
+            if not self.dock.bench.jobs.busy:
+                loop.quit()
+
+        def hear():
+            heard.append(time.perf_counter())
+
+        if until is not None:
+            until.connect(hear)
+        timer = QTimer(interval=1, timeout=beat)
+        timer.start()
+        action()
+        loop.exec()
+        timer.stop()
+        if until is not None:
+            until.disconnect(hear)
+        self.stall = max(b - a for a, b in pairwise(beats))
+        QApplication.processEvents()
+        return (heard or beats[-1:])[0] - beats[0]
+
+    def median(self, action, until=None, rounds=7):
+        return statistics.median(self.timed(action, until) for _ in range(rounds))
+
+    def cold(self, rgb):
+        self.viewer.layers.clear()
+        self.dock.bench.params, self.dock.bench.learning = ss.RoiParams(), False
+        self.timed(lambda: self.viewer.add_image(rgb))
+        return self.timed(self.dock.open_tab("RoIs").run.native.click)
+
+
+def measure(session, rgb):
+    dock, bench, steps = session.dock, session.dock.bench, count(1)
+    colds = [(session.cold(rgb), session.stall) for _ in range(3 if rgb.size < 1e7 else 1)]
+    cold, stall = np.median(colds, axis=0)
+    rois, slider = bench.desk.rois, dock.panels["RoIs"].form.controls["threshold"]
+    times = {
+        "a threshold change": session.median(
+            lambda: setattr(slider, "value", 0.4 + next(steps) / 50), rois.redrawn
+        )
+    }
+    session.viewer.add_labels(np.roll(rois.data, 9, 0), visible=False)
+    session.timed(dock.open_tab("Compare").run.native.click)
+
+    def stroke():
+        step = next(steps)
+        rois.paint((step * 97 % len(rgb), step * 61 % len(rgb)), step % 2)
+
+    times["a stroke, to updated scores"] = session.median(stroke, bench.compared)
+    session.timed(dock.open_tab("Correct").learn.native.click)
+    times["a stroke, to relearned RoIs"] = session.median(stroke, bench.presented)
+    if rgb.size < 6e7:  # 100 masks of 8192² are over the limit
+        sweep = dock.open_tab("Sweep")
+        sweep.names[1].value = "min_area"
+        sweep.values[0].value, sweep.values[1].value = "0.1:0.9:10", "0:900:10"
+        times["a sweep of 100 points"] = session.timed(sweep.run.native.click)
+    cells = {name: f"{100 * own / cold:.0f}%" for name, own in times.items()}
+    return {
+        "a cold run": f"{cold:.2f} s",
+        **cells,
+        "the cold run's longest stall": f"{1e3 * stall:.0f} ms",
+        "peak memory": f"{peak_megabytes():.0f} MB",
+    }
+
+
+def report(data, sizes):
+    session = Session()
+    columns = [measure(session, tissue(data, shape)) for shape in sizes.values()]
+    table(
+        ["Dock", *sizes],
+        ([name, *(own.get(name, "refused") for own in columns)] for name in columns[0]),
+    )
+    session.viewer.close()

@@ -1,0 +1,273 @@
+import csv
+import errno
+import json
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from making import cohort, pyramid, save
+
+import stainsight as ss
+from stainsight.cli import main
+from stainsight.cohorts.inputs import pair_cases
+
+
+def run(*words):
+    return main([str(word) for word in words])
+
+
+def rows(path):
+    return list(csv.DictReader(path.read_text(encoding="utf-8").splitlines()))
+
+
+def files(folder):
+    return {
+        p.relative_to(folder).as_posix(): p.read_bytes() for p in folder.rglob("*") if p.is_file()
+    }
+
+
+@pytest.fixture
+def study(tmp_path, fields):
+    return (*cohort(tmp_path, fields), tmp_path / "out")
+
+
+def test_find_writes_what_the_library_gives(study, fields):
+    images, _, out = study
+    assert run("find", images, "-o", out, "--mpp", 0.4, "--set", "threshold=0.6") == 0
+    found = ss.find_rois(fields[0].rgb, ss.RoiParams(threshold=0.6), 0.4)
+    np.testing.assert_array_equal(tifffile.imread(out / "case0.labels.tif"), found.labels)
+    np.testing.assert_array_equal(
+        ss.read_annotations(out / "case0.geojson").rasterize(found.mask.shape), found.mask
+    )
+    assert len(rows(out / "case0.regions.csv")) == found.labels.max()
+    summary = rows(out / "summary.csv")
+    assert [row["image"] for row in summary] == ["case0", "case1", "case2", "case3"]
+    assert float(summary[0]["roi_area_um2"]) == pytest.approx(found.mask.sum() * 0.16)
+    for name, content in files(out).items():
+        assert b"napari-stainsight 0." in content, name
+        assert b"threshold" in content, name
+
+
+def test_separate(study, fields):
+    images, _, out = study
+    assert run("separate", images / "case1.png", "-o", out) == 0
+    stains = ss.separate(fields[1].rgb)
+    np.testing.assert_array_equal(
+        tifffile.imread(out / "case1.eosin.tif"), stains.concentrations[1]
+    )
+    assert (
+        run("separate", images / "case2.png", "-o", out, "--params", out / "case1.stains.json") == 0
+    )
+    np.testing.assert_allclose(
+        ss.read_stains(out / "case2.stains.json").vectors, stains.vectors, atol=1e-5
+    )
+
+
+def test_train_evaluate_and_sweep(study, fields, tmp_path, capsys):
+    images, masks, out = study
+    assert run("train", images, masks, "-o", tmp_path / "m") == 0
+    assert run("train", images, masks, "-o", tmp_path / "m") == 1
+    capsys.readouterr()
+    assert run("evaluate", images, masks, "--model", tmp_path / "m", "--json", "-o", out) == 0
+    model = ss.load_model(tmp_path / "m")
+    dices = [ss.compare(ss.find_rois(f.rgb, model=model), f.tumour).dice for f in fields]
+    assert json.loads(capsys.readouterr().out)["mean"]["dice"] == pytest.approx(np.mean(dices))
+    assert [float(row["dice"]) for row in rows(out / "scores.csv")] == pytest.approx(dices)
+    page = (out / "report.html").read_text(encoding="utf-8")
+    worst_first = sorted(rows(out / "scores.csv"), key=lambda row: -float(row["error"]))
+    assert sorted(worst_first, key=lambda row: page.index(row["image"])) == worst_first
+    assert page.count('src="data:image/jpeg') == 4
+    assert run("evaluate", images, masks, "--model", tmp_path / "m", "-o", out) == 0
+    assert run("evaluate", images, masks, "-o", out) == 1
+    assert (
+        run("sweep", images, masks, "--vary", "threshold=0.1:0.9:3", "smoothing=0,4", "-o", out)
+        == 0
+    )
+    best = max(rows(out / "sweep.csv"), key=lambda row: float(row["dice"]))
+    assert ss.load_params(out / "best.json")[0].threshold == float(best["threshold"])
+
+
+def test_one_bad_file_is_named_and_the_rest_go_on(study, fields, capsys):
+    images, _, out = study
+    (images / "case1.png").write_bytes((images / "case1.png").read_bytes()[:999])
+    save(images / "grey.png", fields[0].rgb[..., 0])
+    assert run("find", images, "-o", out) == 1
+    said = [line for line in capsys.readouterr().err.splitlines() if line.startswith("stainsight:")]
+    assert ["case1.png" in said[0], "grey.png: The image is grey" in said[1], len(said)] == [
+        True,
+        True,
+        2,
+    ]
+    assert [row["image"] for row in rows(out / "summary.csv")] == ["case0", "case2", "case3"]
+    assert not [name for name in files(out) if "case1" in name or "grey" in name]
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["--set", "threshold=9"], "threshold"),
+        (["--mpp", "0"], "µm/px"),
+        (["--model", "none"], "none"),
+        (["--set", "x"], "NAME=VALUE"),
+    ],
+)
+def test_a_bad_option_is_one_line(study, capsys, words, cause):
+    assert run("find", study[0], "-o", study[2], *words) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert cause in line
+
+
+def test_nothing_is_overwritten_unless_told(study):
+    images, _, out = study
+    run("find", images, "-o", out)
+    before = files(out)
+    assert run("find", images, "-o", out, "--set", "threshold=0.8") == 1
+    assert files(out) == before
+    (out / "case0.geojson").write_text("corrected in QuPath")
+    assert run("find", images, "-o", out) == 1
+    assert (out / "case0.geojson").read_text() == "corrected in QuPath"
+    assert run("find", images, "-o", out, "--overwrite") == 0
+    assert files(out) == before
+
+
+def test_a_killed_run_resumes(tmp_path, fields):
+    images, _ = cohort(tmp_path, fields * 12)
+    out, command = tmp_path / "out", [sys.executable, "-m", "stainsight", "find", images, "-o"]
+    with subprocess.Popen([*command, out]) as process:
+        while len(list(out.glob("*.run.json"))) < 4:
+            assert process.poll() is None
+            time.sleep(0.002)
+        process.kill()
+    finished = sorted(out.glob("*.run.json"))
+    assert len(finished) < 48
+    half_written = Path(str(finished.pop()).replace("run.json", "labels.tif"))
+    half_written.write_bytes(half_written.read_bytes()[:300])
+    times = [path.stat().st_mtime_ns for path in finished]
+    assert run("find", images, "-o", out) == run("find", images, "-o", tmp_path / "clean") == 0
+    assert [path.stat().st_mtime_ns for path in finished] == times
+    assert files(out) == files(tmp_path / "clean")
+
+
+def test_a_full_disk_is_named_and_leaves_nothing(study, monkeypatch, capsys):
+    def full(path, data):
+        path.touch()
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", full)
+    assert run("find", study[0] / "case0.png", "-o", study[2]) == 1
+    assert "out/case0.geojson: Cannot write: No space left" in capsys.readouterr().err
+    assert not list(study[2].iterdir())
+
+
+def test_inputs_of_one_name_do_not_collide(tmp_path, field):
+    for name in ("a/x.png", "b/x.png", "b/x.tif", "b/deeper/x.png"):
+        save(tmp_path / name, field.rgb[:64, :64])
+    assert run("find", tmp_path / "a", tmp_path / "b", "-o", tmp_path / "out") == 0
+    assert {row["image"] for row in rows(tmp_path / "out/summary.csv")} == {
+        "a/x",
+        "b/x.png",
+        "b/x.tif",
+        "b/deeper/x",
+    }
+
+
+def test_pairing(tmp_path):
+    names = "i/A.png m/a_MASK.tif i/b.ome.tif m/b.geojson i/c.svs m/c.svs.xml"
+    names += " i/s/d.png m/s/d.png i/t/d.png m/t/d-gt.png"
+    for name in [
+        *names.split(),
+        "i/lone.png",
+        "m/stray.png",
+        "i/two.png",
+        "m/two.png",
+        "m/two.xml",
+        "i/._A.png",
+    ]:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    cases, problems = pair_cases(tmp_path / "i", tmp_path / "m")
+    assert [
+        p.relative_to(tmp_path).as_posix() for c in cases for p in (c.image, c.truth)
+    ] == names.split()
+    assert [("lone" in problems[0]), ("ambiguous" in problems[1]), ("stray" in problems[2])] == [
+        True
+    ] * 3
+
+
+def test_images_and_masks_in_one_folder(tmp_path):
+    for name in ("a.png", "a_mask.png", "b.jpg", "b.xml"):
+        (tmp_path / name).touch()
+    cases, problems = pair_cases(tmp_path, tmp_path)
+    assert ([case.truth.name for case in cases], problems) == (["a_mask.png", "b.xml"], [])
+
+
+def test_names_stay_text_and_classes_must_be_chosen(tmp_path, field, capsys):
+    name, out = "=1+1<script>", tmp_path / "out"
+    images, masks = save(tmp_path / "i" / f"{name}.png", field.rgb).parent, tmp_path / "m"
+    ss.write_geojson(masks / f"{name}.geojson", field.tumour * np.arange(512).clip(255, 256))
+    text = (masks / f"{name}.geojson").read_text()
+    (masks / f"{name}.geojson").write_text(text.replace('"name": "RoI",', '"name": "<b>",', 1))
+    assert run("evaluate", images, masks, "-o", out) == 1
+    assert "several classes: <b>, RoI" in capsys.readouterr().err
+    assert run("evaluate", images, masks, "--classes", "RoY") == 1
+    assert run("evaluate", images, masks, "-o", out, "--classes", "roi,<b>") == 0
+    assert rows(out / "scores.csv")[0]["image"] == f"'{name}"
+    page = (out / "report.html").read_text(encoding="utf-8")
+    assert "<script>" not in page
+    assert "&lt;script&gt;" in page
+
+
+def test_the_demo_with_no_display(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("stainsight.cli.commands.has_display", lambda: False)
+    assert run("demo", "-o", tmp_path) == 0
+    assert "Dice" in capsys.readouterr().out
+    assert ss.read_image(tmp_path / "skin-overlay.png").shape[0] == 1200
+    assert run("view") == 1
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_cluster_gives_the_same_files_though_a_worker_is_killed(tmp_path, fields, stroma_model):
+    from distributed import Client, LocalCluster
+
+    images, _ = cohort(tmp_path, fields * 6)
+    pyramid(images / "slide.tif", np.tile(fields[0].rgb, (2, 7, 1)))
+    stroma_model.save(tmp_path / "m")
+    command, out, statuses = ["find", images, "--model", tmp_path / "m", "-o"], tmp_path / "out", []
+    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as cluster:
+        address = cluster.scheduler_address
+        start = [
+            sys.executable,
+            "-m",
+            "distributed.cli.dask_worker",
+            address,
+            "--host",
+            "127.0.0.1",
+        ]
+        workers = [
+            subprocess.Popen([*start, "--nthreads", "1", "--no-nanny", "--no-dashboard"])
+            for _ in range(2)
+        ]
+        try:
+            with Client(address, set_as_default=False) as client:
+                client.wait_for_workers(2, timeout=60)
+            thread = threading.Thread(
+                target=lambda: statuses.append(run(*command, out, "--scheduler", address)),
+                daemon=True,
+            )
+            thread.start()
+            while thread.is_alive() and len(list(out.glob("*.run.json"))) < 3:
+                time.sleep(0.002)
+            workers[0].kill()
+            assert len(list(out.glob("*.run.json"))) < 24
+            thread.join(120)
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()
+    assert statuses == [run(*command, tmp_path / "local")] == [0]
+    assert files(out) == files(tmp_path / "local")

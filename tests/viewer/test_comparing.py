@@ -1,0 +1,116 @@
+import numpy as np
+import pytest
+from driving import LEFT
+from making import deepest, save
+from qtpy.QtCore import QPoint
+from qtpy.QtTest import QTest
+
+import stainsight as ss
+
+
+def scores(user):
+    comparison = user.desk.scoreboard.comparison
+    return comparison.proposal[0], comparison.corrected[0]
+
+
+@pytest.mark.parametrize("kind", ["labels", "image", "shapes", "file", "geojson"])
+def test_truth_of_any_kind_and_resolution_is_aligned(user, tmp_path, kind):
+    truth, panel = np.zeros((384, 512), np.uint8), user.tab("Compare")
+    truth[100:300, 200:400] = 1
+    if kind == "labels":
+        user.viewer.add_labels(truth[::4, ::4], scale=(4, 4), translate=(1.5, 1.5))
+    elif kind == "image":
+        user.viewer.add_image(np.pad(truth, 7) * 255, translate=(-7, -7))
+    elif kind == "shapes":
+        user.viewer.add_shapes([[(49.75, 99.75), (149.75, 199.75)]], scale=(2, 2))
+    elif kind == "file":
+        user.press(panel.open, path=save(tmp_path / "m.png", truth[::2, ::2]))
+    else:
+        ss.write_geojson(tmp_path / "m.geojson", truth)
+        user.press(panel.open, path=tmp_path / "m.geojson")
+    user.press(panel.run)
+    expected = ss.compare(user.mask, truth)
+    assert scores(user) == (expected, expected)
+    assert f"{100 * expected.dice:.1f}" in panel.scores.text()
+    counts = np.bincount(user.layer("comparison").data.ravel())[1:].tolist()
+    assert counts == [expected.true_positive, expected.false_positive, expected.false_negative]
+    assert user.layer("comparison").visible
+
+
+def test_scores_follow_edits_to_either_side_and_the_choice_of_labels(user, field, qtbot):
+    panel, mask = user.tab("Compare"), field.tumour.astype(np.uint8)
+    mask[:, :100], mask[:50, 100:] = 2, 3
+    truth = user.viewer.add_labels(mask)
+    panel.counted.value = ["1"]
+    user.set(panel.ignored, "2")
+    user.press(panel.run)
+    before, _ = scores(user)
+    assert before == ss.compare(user.mask, mask == 1, mask == 2)
+    user.use("erase")
+    user.drag(deepest(user.mask & (mask == 1)))
+    assert scores(user) == (before, ss.compare(user.mask, mask == 1, mask == 2))
+    assert scores(user)[1].sensitivity < before.sensitivity
+    truth.paint((25, 300), 1)
+    qtbot.waitUntil(lambda: scores(user)[0] != before)
+    truth.undo()
+    qtbot.waitUntil(lambda: scores(user)[0] == before)
+    assert panel.plot.isVisible()
+
+
+def test_truth_off_the_image_is_reported_once(user, field):
+    user.viewer.add_labels(field.tumour, translate=(0, 9000), name="<b>far")
+    user.press(user.tab("Compare").run)
+    user.slide("threshold", 0.6)
+    (message,) = user.errors()
+    assert "wholly off" in message
+    assert "<b>" not in message
+
+
+def test_a_sweep_is_previewed_applied_and_exported(user, field, tmp_path):
+    user.viewer.add_labels(field.tumour)
+    user.press(user.tab("Compare").run)
+    panel = user.tab("Sweep")
+    panel.names[1].value = "smoothing"
+    panel.values[0].value, panel.values[1].value = "0.1:0.9:5", "0, 6, 30"
+    user.press(panel.run)
+    expected = ss.sweep(
+        field.rgb, {"threshold": np.linspace(0.1, 0.9, 5), "smoothing": [0, 6, 30]}, field.tumour
+    )
+    np.testing.assert_array_equal(user.layer("sweep").data, expected.masks)
+    assert user.viewer.dims.current_step[:2] == expected.best()
+    panel.plot.repaint()
+    x, y = panel.plot.figure.axes[0].transData.transform((1, 2))
+    QTest.mouseClick(panel.plot, LEFT, pos=QPoint(int(x), panel.plot.height() - int(y)))
+    assert user.viewer.dims.current_step[:2] == (1, 2)
+    user.press(panel.export, path=tmp_path / "s.csv")
+    assert len((tmp_path / "s.csv").read_text().splitlines()) == 16
+    user.press(panel.apply_best)
+    np.testing.assert_array_equal(user.mask, expected.masks[expected.best()])
+    assert user.viewer.dims.ndim == 2
+    assert user.desk.rois.visible
+
+
+def test_a_sweep_of_the_view_lies_where_it_was_made(user):
+    panel, camera = user.tab("Sweep"), user.viewer.scene.camera
+    camera.center, camera.zoom = (250, 300), 6
+    user.press(panel.in_view)
+    user.press(panel.run)
+    layer = user.layer("sweep")
+    (top, left), (height, width) = (
+        np.int64(layer.data_to_world((0, 0, 0))[1:]),
+        layer.data.shape[1:],
+    )
+    assert (top + height / 2, left + width / 2) == pytest.approx((250, 300), abs=2)
+    np.testing.assert_array_equal(layer.data[4], user.mask[top : top + height, left : left + width])
+
+
+def test_a_sweep_can_be_cancelled_and_too_large_a_one_is_refused(user):
+    panel = user.tab("Sweep")
+    panel.names[0].value = "stains.smoothing"
+    panel.values[0].value = "0:5:2000"
+    user.press(panel.run, wait=False)
+    user.press(user.header.cancel)
+    panel.names[1].value = "threshold"
+    user.press(panel.run)
+    assert "over the limit" in user.errors()[0]
+    assert "sweep" not in user.desk.outputs.layers
