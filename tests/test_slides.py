@@ -44,6 +44,16 @@ def test_a_pyramid_opens_lazily_with_its_scale(big, tmp_path, ome):
     )
 
 
+@pytest.mark.parametrize("colours", ["rgb", "ycbcr"])
+def test_jpeg_tiles_decode_as_tifffile_does_and_reduce_in_place(big, tmp_path, colours):
+    options = {"compression": "jpeg", "compressionargs": {"outcolorspace": colours}}
+    tifffile.imwrite(tmp_path / "a.tif", big.rgb[:1000, :1200], tile=(240, 240), **options)
+    slide, expected = ss.open_image(tmp_path / "a.tif"), tifffile.imread(tmp_path / "a.tif")
+    np.testing.assert_array_equal(slide.levels[0], expected)
+    quarter = expected.reshape(250, 4, 300, 4, 3).mean((1, 3))
+    assert np.abs(slide.read(slide.grid.scaled(4)) - quarter).mean() < 2
+
+
 def test_a_planar_sixteen_bit_ome_tiff(big, tmp_path):
     planes = np.moveaxis(big.rgb, -1, 0).astype(np.uint16) * 257
     tifffile.imwrite(
@@ -94,6 +104,7 @@ def test_tiled_and_untiled_rois_agree(big, fields, stroma_model, small_tiles, ho
 
 def test_constants_from_a_sample_serve_the_whole_slide(big, small_tiles, monkeypatch):
     monkeypatch.setattr(tiled, "WHOLE_SAMPLE_PIXELS", 0)
+    monkeypatch.setattr(tiled, "WHOLE_STAIN_PIXELS", 0)
     assert (
         ss.compare(ss.find_rois(ss.Slide([big.rgb], 0.5)), ss.find_rois(big.rgb).mask).dice > 0.97
     )
@@ -136,7 +147,9 @@ def test_commands_take_slides_and_annotations(big, tmp_path, small_tiles, capsys
         assert np.abs(tiff.asarray() - big.concentrations[1]).mean() < 0.02
 
 
-@pytest.mark.parametrize(("ome", "compression"), [(False, "jpeg"), (True, "jpeg"), (True, "zlib")])
+@pytest.mark.parametrize(
+    ("ome", "compression"), [(False, "jpeg"), (False, "lzw"), (True, "jpeg"), (True, "zlib")]
+)
 def test_a_corrupt_tile_is_named_with_its_position(big, tmp_path, capsys, ome, compression):
     path = pyramid(tmp_path / "bad.tif", big.rgb, compression=compression, ome=ome)
     corrupt_tile(path, 2 * 6 + 3)

@@ -19,18 +19,20 @@ class StageCache:
     def __init__(self) -> None:
         self._entries: dict[str, tuple[tuple[Any, ...], Any]] = {}
 
+    def holds(self, stage: str, inputs: tuple[Any, ...]) -> bool:
+        """Arrays among `inputs` match by identity, and the rest by value."""
+        return stage in self._entries and all(map(_same, self._entries[stage][0], inputs))
+
     def get(self, stage: str, inputs: tuple[Any, ...], compute: Callable[[], Value]) -> Value:
-        """The stage's result. Arrays among `inputs` match by identity, and the rest by value."""
-        entry = self._entries.get(stage)
-        if entry is None or not all(map(_same, entry[0], inputs)):
-            self._entries.pop(stage, None)
-            del entry  # free the old result before making the new one
+        """The stage's result, computed only if its inputs have changed."""
+        if not self.holds(stage, inputs):
+            self._entries.pop(stage, None)  # free the old result before making the new one
             result = compute()
             for part in result if isinstance(result, tuple) else (result,):
                 if isinstance(part, np.ndarray):
                     read_only(part)
-            entry = self._entries[stage] = (inputs, result)
-        return entry[1]
+            self._entries[stage] = (inputs, result)
+        return self._entries[stage][1]
 
     def snapshot(self, name: str, array: Any) -> Any:
         """A private copy of a caller's array, which stays the same object until it changes."""

@@ -43,5 +43,5 @@ def sigmoid(values: Array) -> Array:
 
 def tissue_sample(values: Array, tissue: Array, count: int = 20_000) -> Array:
     """At most about `count` evenly spaced values from the tissue, for fitting constants."""
-    inside = values[tissue] if tissue.any() else values.reshape(-1, *values.shape[2:])
-    return inside[:: 1 + len(inside) // count]
+    inside = np.flatnonzero(tissue) if tissue.any() else np.arange(tissue.size)
+    return values[np.divmod(inside[:: 1 + len(inside) // count], tissue.shape[1])]

@@ -103,5 +103,6 @@ class Found:
         return None if distance is None else read_only(resample_labels(distance, self.grid.shape))
 
     def _enlarged(self, working: Array) -> Array:
-        enlarged = resample(working.astype(np.float32), self.grid.shape)
-        return read_only(enlarged.clip(0, 1, out=enlarged))
+        # Interpolation can round up past its largest input.
+        bounded = np.minimum(working, 1 - 1e-6, dtype=np.float32)
+        return read_only(resample(bounded, self.grid.shape))

@@ -7,7 +7,7 @@ napari runs one of its kernels at the same moment under the workqueue threading 
 import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from typing import Any, TypeVar
 
@@ -36,9 +36,11 @@ def map_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> li
     """Apply `function` to each item. Items never depend on the thread count, so nor do results."""
     threads = thread_count()
     nested = threading.current_thread().name.startswith(_POOL_NAME)
-    if threads == 1 or len(items) == 1 or nested:
+    if threads == 1 or len(items) <= 1 or nested:
         return [function(item) for item in items]
-    return list(_pool(threads, os.getpid()).map(function, items))
+    futures = [_pool(threads, os.getpid()).submit(function, item) for item in items]
+    wait(futures)  # so that nothing is still running when one's error is raised
+    return [future.result() for future in futures]
 
 
 def bands(length: int, size: int) -> list[tuple[int, int]]:

@@ -17,6 +17,7 @@ from stainsight.cache import StageCache
 from stainsight.errors import StainsightError
 from stainsight.grid import Grid, resample, resample_labels
 from stainsight.maps import Maps, Request, mark_shares
+from stainsight.parallel import map_threads
 from stainsight.recognition import features, hints, learner, textons
 from stainsight.recognition.deep import deep_features
 from stainsight.recognition.model import Model, ModelInfo, pixel_factor
@@ -28,7 +29,7 @@ from stainsight.stains.separation import fit_stains
 Value = TypeVar("Value")
 
 _ORDER = (
-    *("stains", "field", "tissue", "conspicuity", "disorder", "structures", "attention"),
+    *("stains", "field", "tissue", "conspicuity", "structures", "disorder", "attention"),
     *("features", "recognition", "hints"),
 )
 
@@ -84,23 +85,24 @@ class Stages:
             result, self.constants["saliency"] = conspicuity_maps(field, tissue, given)
             return result
 
-        conspicuity = self._run("conspicuity", request, (tissue,), conspicuous)
+        def structured() -> Array:
+            return find_structures(field, tissue, strong[1:], params.structures)
+
+        def disordered() -> Array:
+            return disorder_map(field, tissue, strong[0], params.disorder)
+
+        stages = [
+            ("conspicuity", (tissue,), conspicuous),
+            ("structures", (tissue, params.structures), structured),
+            ("disorder", (tissue, params.disorder), disordered),
+        ]
+        stale = [stage for stage in stages if not self._cache.holds(*stage[:2])]
+        map_threads(lambda stage: self._run(stage[0], request, *stage[1:]), stale)
+        conspicuity, structures, disorder = (self._cache.get(*stage) for stage in stages)
         saliency = self._cache.get(
             "saliency",
             (conspicuity, params.saliency),
             lambda: saliency_map(conspicuity, params.saliency),
-        )
-        disorder = self._run(
-            "disorder",
-            request,
-            (tissue, params.disorder),
-            lambda: disorder_map(field, tissue, strong[0], params.disorder),
-        )
-        structures = self._run(
-            "structures",
-            request,
-            (tissue, params.structures),
-            lambda: find_structures(field, tissue, strong[1:], params.structures),
         )
         cues = (saliency, disorder, structures)
 

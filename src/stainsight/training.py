@@ -10,7 +10,7 @@ import numpy as np
 from stainsight.arrays import Array, as_hints, read_only
 from stainsight.cache import Progress
 from stainsight.errors import StainsightError, naming
-from stainsight.grid import resample_labels
+from stainsight.grid import check_mpp, resample_labels
 from stainsight.maps import Request, mark_shares
 from stainsight.pipeline import Analysis, settings_for
 from stainsight.recognition import learner, textons
@@ -78,9 +78,13 @@ def train(
         given = [
             scale or getattr(image, "mpp", None) for scale, image in zip(given, images, strict=True)
         ]
+    for scale in given:
+        check_mpp(scale)
     known = [scale for scale in given if scale is not None]
     request = Request(settings_for(params, None))
-    info = ModelInfo.model_construct(
+    info = ModelInfo(
+        lumens=False,
+        trained_on=[],
         method=method,
         mpp=statistics.median(known) if known else None,
         backbone=str(backbone) if method == "deep" else None,
@@ -139,7 +143,7 @@ class _Lessons:
         else:
             arrays = learner.fit_classifier(self._examples, _PENALTY[self._info.method])
         lumens = bool(self._roi_on_glass > _LUMEN_SHARE * self._roi)
-        info = ModelInfo(**dict(self._info), lumens=lumens, trained_on=self._records)
+        info = self._info.model_copy(update={"lumens": lumens, "trained_on": self._records})
         return Model(info, {name: read_only(array) for name, array in arrays.items()})
 
     def _fields(self, analysis: Analysis, marks: Array) -> Iterator[tuple[Array, Array, Array]]:

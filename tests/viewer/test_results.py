@@ -14,7 +14,7 @@ from qtpy.QtWidgets import QAbstractButton, QComboBox, QWidget
 
 import stainsight as ss
 from stainsight import stages
-from stainsight.io import slide_files
+from stainsight.io.tiff_levels import TiffLevel
 from stainsight.napari import reader, sample_layers, widgets, writer
 from stainsight.napari.launch import open_viewer
 
@@ -282,8 +282,8 @@ def test_the_view_command_opens_the_sample_with_results(make_napari_viewer, npe2
 
 def test_a_slide_is_read_only_where_it_is_seen(empty, field, tmp_path, monkeypatch):
     rgb, sizes = np.tile(field.rgb, (12, 10, 1)), []
-    original = slide_files._TiffLevel._tile
-    monkeypatch.setattr(slide_files._TiffLevel, "_tile", lambda *a: sizes.append(1) or original(*a))
+    original = TiffLevel._tile
+    monkeypatch.setattr(TiffLevel, "_tile", lambda *a: sizes.append(1) or original(*a))
     ((data, style, _),) = reader.get_reader(
         str(path := pyramid(tmp_path / "s.tif", rgb, ome=True, levels=4))
     )(path)

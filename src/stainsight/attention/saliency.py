@@ -47,8 +47,9 @@ def conspicuity_maps(
         depth = min(max(int(np.log2(min(tissue.shape))), 3), _CENTRES[-1] + _SURROUNDS[-1])
         fit = ConspicuityFit(depth, tuple(tissue_sample(light, tissue).mean(0).tolist()), {})
     # Glass takes the tissue's mean colour, or its edges would outshine everything else.
-    light[~tissue] = fit.fill
-    red, green, blue = cv2.split(light)
+    red, green, blue = (
+        np.where(tissue, *pair) for pair in zip(cv2.split(light), fit.fill, strict=True)
+    )
     intensity = (red + green + blue) / 3
     scale = 1 / np.maximum(intensity, 0.1)
     pyramid = _pyramid(intensity, fit.depth)

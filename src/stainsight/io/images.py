@@ -1,5 +1,6 @@
 """Reading PNG, JPEG and TIFF images whole."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -57,6 +58,9 @@ def tiff_mpp(tiff: tifffile.TiffFile) -> float | None:
             unit = _OME_UNITS[pixels.get("PhysicalSizeXUnit", "µm")]
             return float(pixels.get("PhysicalSizeX")) * unit
     page = tiff.pages.first
+    if page.is_svs:
+        recorded = re.search(r"\|\s*MPP\s*=\s*([0-9]*[.,]?[0-9]+)", page.description)
+        return credible_mpp(float(recorded[1].replace(",", "."))) if recorded else None
     microns = _MICRONS_IN.get(page.resolutionunit)
     if (tiff.imagej_metadata or {}).get("unit") in ("micron", "um", "µm", "\\u00B5m"):
         microns = 1
@@ -110,9 +114,9 @@ def tiff_pixels(tiff: tifffile.TiffFile) -> Array:
     return pixels.reshape(height, width, -1)
 
 
-def check_complete(series: Any, file_size: int) -> None:
+def check_complete(pages: Any, file_size: int) -> None:
     """Refuse a TIFF that ends before its pixels do."""
-    for page in series:
+    for page in pages:
         ends = np.add(page.dataoffsets, page.databytecounts)
         if (ends > file_size).any():
             x, y = segment_position(page.keyframe, int(np.argmax(ends > file_size)))

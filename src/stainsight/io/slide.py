@@ -12,7 +12,7 @@ from stainsight.arrays import Array, check_size, to_rgb, white_level
 from stainsight.errors import StainsightError
 from stainsight.grid import Grid, resample
 
-_LARGEST_READ = 2**22
+_LARGEST_READ = 2**24
 _LARGEST_OVERVIEW = 2048
 _CHUNK = 1024
 
@@ -69,6 +69,8 @@ class Slide:
         Array-likes of shape (H, W, 3 or 4), finest first.
     mpp
         µm a pixel of the first.
+    shortcuts
+        Further uint8 levels that are quick to read, but that the file does not store.
     """
 
     def __init__(
@@ -78,13 +80,14 @@ class Slide:
         *,
         path: Path | None = None,
         scan_origin: tuple[float, float] = (0.0, 0.0),
+        shortcuts: Sequence[LazyImage] = (),
     ) -> None:
         if not len(levels) or any(level.shape[2:] not in ((3,), (4,)) for level in levels):
             raise StainsightError("The slide is grey or a stack; its levels must be RGB planes.")
         self.mpp, self.path = mpp, path
         self.shape = (*levels[0].shape[:2], 3)
         self.grid = Grid((self.shape[0], self.shape[1]), image_mpp=mpp, scan_origin=scan_origin)
-        self._sources = list(levels)
+        self._sources, self._shortcuts = list(levels), list(shortcuts)
 
     @cached_property
     def stored(self) -> list[LazyImage]:
@@ -126,8 +129,10 @@ class Slide:
     def read(self, grid: Grid) -> Array:
         """The pixels of any part of the slide at any resolution, from the level that fits best."""
         wanted = min(grid.downsample) * 1.02
-        fine = [level for level in self.stored if self.shape[1] / level.shape[1] <= wanted]
-        level = (fine or self.stored[:1])[-1]
+        fine = [
+            own for own in self.stored + self._shortcuts if self.shape[1] / own.shape[1] <= wanted
+        ]
+        level = min(fine, key=lambda own: own.shape[1], default=self.stored[0])
         rows, columns = self.grid.resized(level.shape).covering(grid)
         pixels = (rows.stop - rows.start) * (columns.stop - columns.start)
         if pixels <= _LARGEST_READ or grid.shape[0] == 1:

@@ -257,9 +257,9 @@ class Desk:
         self, role: str, proposal: Array | None, place: dict[str, Any]
     ) -> MarkedLabels:
         colours = {
-            "RoIs": views.label_colours(views.ROI_COLOUR, {1: views.ROI_COLOUR}),
-            "hints": views.label_colours(views.NOT_ROI_COLOUR, {1: views.REVIEW_COLOUR}),
-            "tissue": views.label_colours("#00c8ff", {1: "#00c8ff"}),
+            "RoIs": views.label_colours(views.ROI_COLOUR),
+            "hints": views.label_colours(views.REVIEW_COLOUR, views.NOT_ROI_COLOUR),
+            "tissue": views.label_colours("#00c8ff"),
         }
         depth = len(self.source.plane)
         layer = MarkedLabels(

@@ -104,8 +104,10 @@ class Review:
             return
         if region != self._highlighted:
             self._highlighted = region
-            chosen = {region: views.REVIEW_COLOUR} if region else {1: views.ROI_COLOUR}
-            layer.colormap = views.label_colours(views.ROI_COLOUR, chosen)
+            # The cycle is long enough that no other region comes round to the highlight.
+            colours = [views.ROI_COLOUR] * (int(layer.labels.max()) + 100 if region else 1)
+            colours[region - 1] = views.REVIEW_COLOUR if region else views.ROI_COLOUR
+            layer.colormap = views.label_colours(*colours)
         pixels = layer.labels == region
 
         def told(text: str) -> None:

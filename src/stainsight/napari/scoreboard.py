@@ -90,7 +90,7 @@ class Scoreboard:
             is_new = "comparison" not in desk.outputs.layers
             style: dict[str, Any] = {"opacity": 0.55}
             if is_new:
-                style["colormap"] = label_colours("transparent", scores.OUTCOME_COLOURS)
+                style["colormap"] = label_colours(*scores.OUTCOME_COLOURS.values())
             desk.outputs.put(
                 "comparison", Picture(comparison.outcomes, desk.result.grid, (), style, Labels)
             )

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from napari.layers import Image, Labels
-from napari.utils.colormaps import Colormap, DirectLabelColormap
+from napari.utils.colormaps import Colormap, CyclicLabelColormap
 
 from stainsight.arrays import Array
 from stainsight.found import Found
@@ -40,10 +40,9 @@ class Picture:
     kind: Any = Image
 
 
-def label_colours(default: str, chosen: dict[int, str]) -> DirectLabelColormap:
-    """napari's own first colour is a brown that vanishes on tissue."""
-    colours: dict[Any, str] = {None: default, 0: "transparent"}
-    return DirectLabelColormap(color_dict=colours | chosen)
+def label_colours(*colours: str) -> CyclicLabelColormap:
+    """Labels from 1 take these in turn. napari's own first is a brown that vanishes on tissue."""
+    return CyclicLabelColormap(colors=["transparent", *colours])
 
 
 def _heat(colormap: str) -> dict[str, Any]:
@@ -81,7 +80,7 @@ _MAPS: dict[str, tuple[Callable[[Found], Any], Callable[[Found], Array], dict[st
     "first target": (
         lambda f: f.maps.distance,
         lambda f: (np.asarray(f.distance) == 0).view(np.uint8),
-        {"opacity": 0.9, "colormap": label_colours(REVIEW_COLOUR, {1: REVIEW_COLOUR})},
+        {"opacity": 0.9, "colormap": label_colours(REVIEW_COLOUR)},
     ),
 }
 MAP_VIEWS = tuple(_MAPS)

@@ -6,6 +6,7 @@ that a change of lab or patient moves the features little.
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from typing import Any
 
 import cv2
 import numpy as np
@@ -13,7 +14,7 @@ import numpy as np
 from stainsight.arrays import Array
 from stainsight.filters import blur, disc, magnitude, tissue_sample
 from stainsight.grid import resample, resample_labels
-from stainsight.parallel import kernel, map_threads
+from stainsight.parallel import bands, kernel, map_threads
 from stainsight.stains.result import Stains
 
 CELL = 8
@@ -31,6 +32,7 @@ _SHADES = {
 }
 _TEXTURES = ((_RED, 0), (_RED, 1), (_RED, 2), (_GREEN, 1), (_EOSIN, 1))  # and pyramid level
 _FOOTPRINTS = (disc(1), disc(2), np.ones((9, 9), np.uint8))
+_UNBOUNDED = 1e9
 _NEIGHBOURHOOD = 6.5  # in half-size pixels
 
 
@@ -43,14 +45,26 @@ def channels(stains: Stains, cells: tuple[int, ...]) -> tuple[Array, list[Array]
     table = np.maximum(stains.fit.table, 0)
     roots = np.sqrt(table + np.float32(0.02))
     rgb = resample(stains.image, shape, sharp=True)
-    fine, green = (cv2.LUT(cv2.extractChannel(rgb, c), roots[:, c].copy()) for c in (0, 1))
-    halves = map_threads(
-        lambda plane: cv2.pyrDown(resample(plane, shape, sharp=True)),
-        [fine, green, *stains.concentrations[:2]],
-    )
-    red, green, blue = cv2.split(cv2.LUT(cv2.pyrDown(rgb), table[None]))
-    total = red + green + blue + 0.15
-    return fine, [*halves, red / total, blue / total]
+
+    def density(channel: int) -> tuple[Array, Array]:
+        plane = cv2.LUT(cv2.extractChannel(rgb, channel), roots[:, channel].copy())
+        return plane, cv2.pyrDown(plane)
+
+    def stain(index: int) -> Array:
+        return cv2.pyrDown(resample(stains.concentrations[index], shape, sharp=True))
+
+    def shares() -> list[Array]:
+        planes = cv2.split(cv2.pyrDown(rgb))
+        red, green, blue = (cv2.LUT(plane, table[:, c].copy()) for c, plane in enumerate(planes))
+        total = red + green + blue + 0.15
+        return [red / total, blue / total]
+
+    jobs: list[Callable[[], Any]] = [
+        shares,
+        *(partial(job, i) for job in (density, stain) for i in (0, 1)),
+    ]
+    hues, (fine, red), (_, green), hematoxylin, eosin = map_threads(lambda job: job(), jobs)
+    return fine, [red, green, hematoxylin, eosin, *hues]
 
 
 def channel_statistics(halves: Sequence[Array], tissue: Array) -> Array:
@@ -68,9 +82,13 @@ def cell_features(
     `halves` are standardised in place.
     """
     cells = (fine.shape[0] // CELL, fine.shape[1] // CELL)
-    for half, (mean, spread) in zip(halves, statistics.tolist(), strict=True):
+
+    def standardise(channel: int) -> None:
+        (mean, spread), half = statistics[channel].tolist(), halves[channel]
         half -= mean
         half /= spread
+
+    map_threads(standardise, range(len(halves)))
 
     def smoothed(maps: Iterable[Array]) -> list[Array]:
         pooled = [resample(np.asarray(image, np.float32), cells) for image in maps]
@@ -82,16 +100,19 @@ def cell_features(
         image = halves[channel] if level == 1 else cv2.pyrDown(halves[channel])
         return _texture_features(_stencil_means(image, CELL >> level, 1.0))
 
+    def clipped(image: Array, ranges: list[tuple[float, float]]) -> list[Array]:
+        means = np.empty((len(ranges), *cells), np.float32)
+        _clipped_means(image, np.array(ranges, np.float32), means)
+        return smoothed(means)
+
     def shades(channel: int) -> list[Array]:
-        return smoothed(
-            halves[channel].clip(level - 0.5, level + 0.5) for level in _SHADES[channel]
-        )
+        return clipped(halves[channel], [(level - 0.5, level + 0.5) for level in _SHADES[channel]])
 
     def sizes(operation: int) -> list[Array]:
         return smoothed(cv2.morphologyEx(halves[_RED], operation, own) for own in _FOOTPRINTS)
 
     def tails(z: Array) -> list[Array]:
-        return smoothed((np.abs(z), np.maximum(z, 1), np.minimum(z, -1)))
+        return clipped(z, [(0, _UNBOUNDED), (1, _UNBOUNDED), (-_UNBOUNDED, -1)])
 
     def local_contrast() -> list[Array]:
         z = halves[_RED] - blur(halves[_RED], _NEIGHBOURHOOD)
@@ -110,7 +131,11 @@ def cell_features(
         partial(tails, halves[_RED_SHARE]),
         means,
     ]
-    return np.stack([plane for group in map_threads(lambda job: job(), jobs) for plane in group])
+    planes = [plane for group in map_threads(lambda job: job(), jobs) for plane in group]
+    stacked = np.empty((len(planes), *cells), np.float32)
+    parts = [slice(*band) for band in bands(len(planes), 64)]
+    map_threads(lambda part: np.stack(planes[part], out=stacked[part]), parts)
+    return stacked
 
 
 def _texture_features(means: Array) -> list[Array]:
@@ -176,8 +201,28 @@ def _stencil(padded: Array, side: int, gain: float, means: Array) -> None:
                 cosine[x] += (dx * dx - dy * dy) / length
                 sine[x] += two * dx * dy / length
         for plane in range(7):
-            for column in range(means.shape[2]):
-                total = zero
-                for x in range(side):
-                    total += row[plane, column * side + x]
-                means[plane, cell, column] = total * gain / (side * side)
+            _cell_means(row[plane], side, gain, means[plane, cell])
+
+
+@kernel
+def _clipped_means(image: Array, ranges: Array, means: Array) -> None:
+    """Each cell's mean of the image, clipped to each range in turn."""
+    side, sums = image.shape[0] // means.shape[1], np.empty(image.shape[1], np.float32)
+    for cell in range(means.shape[1]):
+        for plane in range(len(ranges)):
+            low, high = ranges[plane, 0], ranges[plane, 1]
+            sums[:] = 0
+            for y in range(cell * side, (cell + 1) * side):
+                row = image[y]
+                for x in range(len(sums)):
+                    sums[x] += min(max(row[x], low), high)
+            _cell_means(sums, side, 1.0, means[plane, cell])
+
+
+@kernel
+def _cell_means(column_sums: Array, side: int, gain: float, out: Array) -> None:
+    scale = np.float32(gain / (side * side))
+    out[:] = 0
+    for x in range(side):
+        for column in range(len(out)):
+            out[column] += column_sums[column * side + x] * scale

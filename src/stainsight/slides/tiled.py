@@ -23,11 +23,14 @@ from stainsight.slides.scheduling import run_tasks
 from stainsight.slides.stains import SlideStains
 from stainsight.stages import Stages
 from stainsight.stains.params import StainParams
+from stainsight.stains.result import Stains
+from stainsight.stains.separation import fit_stains
 
 MAX_WORKING_PIXELS = 40_000_000
 # In pixels as read. Powers of two keep the saliency pyramid of every tile in step.
 TILE, HALO = 2048, 256
-WHOLE_SAMPLE_PIXELS = 4096**2
+WHOLE_SAMPLE_PIXELS, WHOLE_STAIN_PIXELS = 4096**2, 8192**2
+_STAIN_SAMPLE_SIDE = 1024
 _SAMPLE_SIDE, _SAMPLE_COUNT = 512, 49
 _TRAINING_TILES = 24
 
@@ -64,7 +67,9 @@ class TiledStages:
         """Lazy stains, with one fit for the whole slide."""
 
         def fit() -> SlideStains:
-            return SlideStains(self.slide, self._sample(self._zoom(None)).stains(params))
+            rgb = self._sample(self._full, WHOLE_STAIN_PIXELS).rgb
+            fitted, step = fit_stains(rgb, params), 1 + max(rgb.shape) // _STAIN_SAMPLE_SIDE
+            return SlideStains(self.slide, Stains(rgb[::step, ::step].copy(), fitted, params))
 
         return self._cache.get("stains", (params,), fit)
 
@@ -109,15 +114,17 @@ class TiledStages:
                 strokes.append(tile.stages(self.slide, constants).strokes(marked))
             if strokes:
                 constants["strokes"] = fit_strokes(strokes)
+        kinds = {name: (own.shape[:-2], own.dtype) for name, own in _compact(first).items()}
+        del sample, first
         # Zeros take no memory until they are written, so glass costs nothing.
         whole: dict[str, Any] = {
-            name: np.zeros((*plane.shape[:-2], *self.grid.shape), plane.dtype)
-            for name, plane in _compact(first).items()
+            name: np.zeros((*lead, *self.grid.shape), dtype)
+            for name, (lead, dtype) in kinds.items()
         }
         whole["barred"][:] = True
         whole["evidence"][:] = -6
         task, ids = partial(_analyse, self.slide, constants), 0
-        for done, part in enumerate(run_tasks(task, tiles, self._scheduler, backlog=4)):
+        for done, part in enumerate(run_tasks(task, tiles, self._scheduler, backlog=8)):
             request.report(f"tile {done + 1} of {len(tiles)}", done / len(tiles))
             part["structures"] = np.where(part["structures"], part["structures"] + ids, 0)
             ids = max(ids, int(part["structures"].max()))
@@ -133,22 +140,18 @@ class TiledStages:
     def _stained(self) -> Array:
         return stained_overview(self.slide, self.grid)
 
-    def _sample(self, zoom: int) -> Stages:
+    def _sample(self, grid: Grid, whole_up_to: int) -> Stages:
         """A small slide is its own sample, so it gives what the same pixels would as a field."""
-
-        def read() -> Stages:
-            grid = self.grid.resized((self.grid.shape[0] * zoom, self.grid.shape[1] * zoom))
-            if math.prod(grid.shape) <= WHOLE_SAMPLE_PIXELS:
-                return Stages(read_only(self.slide.read(grid)), grid)
-            rgb = mosaic(self.slide, grid, self._stained, _SAMPLE_SIDE, _SAMPLE_COUNT)
-            return Stages(read_only(rgb), replace(grid, shape=rgb.shape[:2]))
-
-        return self._cache.get("sample", (zoom,), read)
+        if math.prod(grid.shape) <= whole_up_to:
+            return Stages(read_only(self.slide.read(grid)), grid)
+        rgb = mosaic(self.slide, grid, self._stained, _SAMPLE_SIDE, _SAMPLE_COUNT)
+        return Stages(read_only(rgb), replace(grid, shape=rgb.shape[:2]))
 
     def _fitted_sample(self, request: Request, zoom: int) -> Stages:
         """A fresh set of stages, so that no constant of an earlier run reaches the tiles."""
-        fit, sample = self.stains(request.params.stains).fit, self._sample(zoom)
-        return Stages(sample.rgb, sample.grid, {"stains": fit})
+        grid = self.grid.resized((self.grid.shape[0] * zoom, self.grid.shape[1] * zoom))
+        sample = self._sample(grid, WHOLE_SAMPLE_PIXELS)
+        return Stages(sample.rgb, sample.grid, {"stains": self.stains(request.params.stains).fit})
 
     def _tiles(self, request: Request, zoom: int) -> Iterator[_Tile]:
         side, halo = max(TILE // zoom, 1), -(-HALO // zoom)

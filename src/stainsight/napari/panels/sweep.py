@@ -120,7 +120,7 @@ class SweepPanel(Panel):
             self._desk.outputs.remove("sweep")
         extra, depth = len(result.shape), len(desk.source.plane)
         data = result.masks.reshape(*result.shape, *[1] * depth, *result.grid.shape)
-        colours = views.label_colours(views.ROI_COLOUR, {1: views.ROI_COLOUR})
+        colours = views.label_colours(views.ROI_COLOUR)
 
         def make(**place: Any) -> Labels:
             layer = Labels(data, colormap=colours, opacity=0.4, **with_leading_axes(place, extra))
