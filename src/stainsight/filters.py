@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from stainsight.arrays import Array
+from stainsight.parallel import kernel
 
 
 def blur(image: Array, sigma: float) -> Array:
@@ -38,10 +39,33 @@ def magnitude(first: Array, second: Array) -> Array:
 
 def sigmoid(values: Array) -> Array:
     """The logistic function, with no overflow."""
-    return 0.5 + 0.5 * np.tanh(0.5 * values)
+    result = 0.5 * values
+    np.tanh(result, out=result)
+    result += 1
+    result *= 0.5
+    return result
 
 
 def tissue_sample(values: Array, tissue: Array, count: int = 20_000) -> Array:
     """At most about `count` evenly spaced values from the tissue, for fitting constants."""
     inside = np.flatnonzero(tissue) if tissue.any() else np.arange(tissue.size)
     return values[np.divmod(inside[:: 1 + len(inside) // count], tissue.shape[1])]
+
+
+def small_parts(mask: Array, area: float) -> Array:
+    """The connected parts of a mask that have fewer than `area` pixels."""
+    if area <= 1 or not mask.any():
+        return np.zeros_like(mask)
+    count, labels = cv2.connectedComponents(mask.view(np.uint8), connectivity=4)
+    return _rare(labels.ravel(), count, float(min(area, mask.size))).reshape(mask.shape)
+
+
+@kernel
+def _rare(labels: Array, count: int, least: float) -> Array:
+    """Where a label other than 0 occurs fewer than `least` times; OpenCV's areas cost far more."""
+    areas, rare = np.zeros(count, np.int64), np.empty(len(labels), np.bool_)
+    for label in labels:
+        areas[label] += 1
+    for i, label in enumerate(labels):
+        rare[i] = (label != 0) & (areas[label] < least)
+    return rare

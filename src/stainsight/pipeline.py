@@ -148,7 +148,8 @@ def _score(maps: Maps, smoothing: float, within: Array | None) -> tuple[Array, A
     barred = maps.barred
     if within is not None:
         barred = barred | ~resample_labels(within, barred.shape)
-    score = sigmoid(maps.evidence.astype(np.float32))
-    score = blur(score, smoothing / maps.grid.mpp).clip(0, 1)
+    score = sigmoid(np.asarray(maps.evidence, np.float32))
+    score = blur(score, smoothing / maps.grid.mpp)
+    score.clip(0, 1, out=score)
     score[barred] = 0
     return score, barred

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+import cv2
 import numpy as np
 import shapely
-from skimage.measure import label
 
 from stainsight.arrays import Array
 from stainsight.grid import Grid
@@ -24,7 +24,7 @@ def fill_polygons(polygons: Sequence[Any], grid: Grid) -> Array:
 
 def trace_labels(labels: Array, grid: Grid) -> dict[int, Any]:
     """Each id's valid polygon or multipolygon, holes included, in full-resolution pixels."""
-    parts = np.pad(label(labels, connectivity=1).astype(np.int32), 1)
+    parts = _parts(np.pad(labels, 1))
     corners = np.array(_trace(parts)[1:], np.int64).reshape(-1, 3)
     if not len(corners):
         return {}
@@ -43,6 +43,19 @@ def trace_labels(labels: Array, grid: Grid) -> dict[int, Any]:
         region: own[0] if len(own) == 1 else shapely.MultiPolygon(own)
         for region, own in sorted(grouped.items())
     }
+
+
+def _parts(labels: Array) -> Array:
+    """Int32 ids of the 4-connected parts of each label."""
+    _, parts = cv2.connectedComponents((labels != 0).view(np.uint8), connectivity=4)
+    for a, b in ((labels[1:], labels[:-1]), (labels[:, 1:], labels[:, :-1])):
+        edges = a != b
+        if np.logical_and(a[edges], b[edges]).any():
+            # Labels touch, which regions never do. This parts them, in four times the memory.
+            from skimage.measure import label
+
+            return label(labels, connectivity=1).astype(np.int32)
+    return parts
 
 
 @kernel

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from stainsight.arrays import Array, as_hints
+from stainsight.filters import small_parts
 from stainsight.grid import resample
 from stainsight.parameters import Params, setting
 
@@ -30,8 +31,8 @@ def region_mask(
 ) -> Array:
     """The boolean RoI at `shape`, from a score with `mpp` µm pixels. `barred` is never filled."""
     raw = score > params.threshold
-    mask = (raw | _small_parts(~raw, params.fill_holes / mpp**2)) & ~barred
-    mask &= ~_small_parts(mask, params.min_area / mpp**2)
+    mask = (raw | small_parts(~raw, params.fill_holes / mpp**2)) & ~barred
+    mask &= ~small_parts(mask, params.min_area / mpp**2)
     if mask.shape == shape:
         return mask
     # Enlarging the signed margin, not the mask, keeps outlines smooth.
@@ -55,12 +56,3 @@ def apply_edits(labels: Array, edits: Array) -> Array:
 def overridden(mask: Array, edits: Array) -> Array:
     """A boolean mask in which every marked pixel has its mark's class."""
     return (mask | (edits > 0)) & (edits >= 0)
-
-
-def _small_parts(mask: Array, area: float) -> Array:
-    if area <= 1:
-        return np.zeros_like(mask)
-    _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8), connectivity=4)
-    small = stats[:, cv2.CC_STAT_AREA] < min(area, mask.size)
-    small[0] = False
-    return small.take(labels)

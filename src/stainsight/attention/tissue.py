@@ -5,7 +5,7 @@ import numpy as np
 
 from stainsight.arrays import Array
 from stainsight.attention.field import Field
-from stainsight.filters import blur, disc
+from stainsight.filters import blur, disc, small_parts
 from stainsight.parallel import kernel
 from stainsight.parameters import Params, setting
 from stainsight.stains.foreign import has_odd_hue
@@ -36,9 +36,11 @@ def tissue_mask(field: Field, params: TissueParams) -> tuple[Array, Array]:
     stained = cv2.morphologyEx(stained, cv2.MORPH_CLOSE, disc(field.cells(params.gap / 2)))
     hidden = np.zeros(ink.shape, bool)
     for kind, speck, fringe in _MARKS:
-        if (marks := _without_specks(ink & kind > 0, field.cells(speck) ** 2)).any():
+        marks = ink & kind > 0
+        marks &= ~small_parts(marks, field.cells(speck) ** 2)
+        if marks.any():
             # The wider a mark, the further its edge fades.
-            wide = cv2.dilate(marks, None).astype(np.float32)
+            wide = cv2.dilate(marks.view(np.uint8), None).astype(np.float32)
             hidden |= blur(wide, max(field.cells(fringe), 1)) + wide > 0.08
     return stained > hidden, hidden
 
@@ -47,14 +49,6 @@ def near_tissue(field: Field, tissue: Array) -> Array:
     """The tissue and the glass close enough to it to be a lumen."""
     distance = cv2.distanceTransform((~tissue).view(np.uint8), cv2.DIST_L2, 3)
     return distance <= field.cells(_LUMEN_UM)
-
-
-def _without_specks(ink: Array, area: float) -> Array:
-    marks = ink.view(np.uint8)
-    if not marks.any():
-        return marks
-    _, labels, stats, _ = cv2.connectedComponentsWithStats(marks)
-    return marks * (stats[:, cv2.CC_STAT_AREA] >= area).take(labels)
 
 
 @kernel

@@ -1,5 +1,6 @@
 """Running tasks on Dask: local threads, or a cluster that is already up."""
 
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -21,11 +22,11 @@ def run_tasks(
     if len(items) == 1 and scheduler is None:
         yield task(items[0])
         return
-    import dask  # slow to import
+    import dask.threaded  # slow to import
 
     with ExitStack() as stack:
         threads = thread_count()
-        compute = partial(dask.compute, scheduler="threads", num_workers=threads)
+        get = partial(dask.threaded.get, num_workers=threads)
         if scheduler is not None:
             from distributed import Client
 
@@ -37,8 +38,9 @@ def run_tasks(
                 ) from error
             stack.enter_context(client)
             threads = max(sum(client.nthreads().values()), 1)
-            compute = partial(dask.compute, scheduler=client.get)
+            get = client.get
         for start in range(0, len(items), backlog * threads):
             batch = items[start : start + backlog * threads]
-            # Bound arguments stay whole; Dask would take dataclasses apart to look for tasks.
-            yield from compute(*(dask.delayed(partial(task, item))() for item in batch))
+            # Bound arguments stay whole; Dask would search loose ones for tasks.
+            graph = {f"stainsight-{uuid.uuid4().hex}": (partial(task, item),) for item in batch}
+            yield from get(graph, list(graph))

@@ -124,7 +124,7 @@ class TiledStages:
         whole["barred"][:] = True
         whole["evidence"][:] = -6
         task, ids = partial(_analyse, self.slide, constants), 0
-        for done, part in enumerate(run_tasks(task, tiles, self._scheduler, backlog=8)):
+        for done, part in enumerate(run_tasks(task, tiles, self._scheduler, backlog=6)):
             request.report(f"tile {done + 1} of {len(tiles)}", done / len(tiles))
             part["structures"] = np.where(part["structures"], part["structures"] + ids, 0)
             ids = max(ids, int(part["structures"].max()))
