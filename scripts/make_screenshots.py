@@ -48,7 +48,7 @@ def stroke(role, *points):
 
 settle()
 viewer.fit_to_view()
-desk.review.select(1, jump=False)
+desk.review.select(desk.rois.data[2000, 1180], jump=False)
 shoot("rois")
 desk.review.select(0)
 
@@ -72,7 +72,7 @@ shoot("compare")
 viewer.theme = "light"
 sweep = dock.open_tab("Sweep")
 sweep.names[1].value = "smoothing"
-sweep.values[1].value = "0:20:5"
+sweep.values[1].value = "0:12:5"
 press(sweep.run)
 shoot("sweep")
 viewer.close()

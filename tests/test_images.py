@@ -113,3 +113,16 @@ def test_the_bundled_synthetic_sample_carries_its_truth():
     assert np.abs(ss.separate(sample.rgb, stains).concentrations - exact).mean() < 0.01
     assert sample.mpp == pytest.approx(0.5)
     assert sum(path.stat().st_size for path in samples.sample_path("").iterdir()) < 5e6
+
+
+@pytest.mark.parametrize(
+    ("tag", "value"),
+    [("BitsPerSample", (99, 99, 99)), ("TileByteCounts", (9,)), ("ImageLength", 60_000)],
+)
+def test_tiff_tags_that_make_no_sense_are_named(field, tmp_path, tag, value):
+    tifffile.imwrite(tmp_path / "odd.tif", field.rgb, tile=(128, 128), compression="zlib")
+    with tifffile.TiffFile(tmp_path / "odd.tif", mode="r+") as tiff:
+        tiff.pages[0].tags[tag].overwrite(value)
+    for read in (ss.open_image, ss.read_image, ss.read_mask):
+        with pytest.raises(ss.StainsightError, match=r"odd.tif.*damaged"):
+            read(tmp_path / "odd.tif")

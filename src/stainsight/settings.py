@@ -104,7 +104,15 @@ def format_value(value: Any, digits: int = 6) -> str:
 
 def parameter_table() -> str:
     """The reference, in Markdown."""
-    lines = ["| Name | Default | Values | Meaning |", "|---|---|---|---|"]
+    intro = "Use these names with `--set`, `--vary` and `RoiParams.updated`."
+    lines = [
+        "# Parameters",
+        "",
+        intro,
+        "",
+        "| Name | Default | Values | Meaning |",
+        "|---|---|---|---|",
+    ]
     for name, field in PARAMETERS.items():
         limits, options = bounds(field), choices(field)
         values = f"{limits[0]:g} to {limits[1]:g} {unit(field)}" if limits else ", ".join(options)

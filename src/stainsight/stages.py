@@ -18,7 +18,7 @@ from stainsight.errors import StainsightError
 from stainsight.grid import Grid, resample, resample_labels
 from stainsight.maps import Maps, Request, mark_shares
 from stainsight.parallel import map_threads
-from stainsight.recognition import features, hints, learner, textons
+from stainsight.recognition import borders, features, hints, learner, textons
 from stainsight.recognition.deep import deep_features
 from stainsight.recognition.model import Model, ModelInfo, pixel_factor
 from stainsight.regions import overridden
@@ -217,6 +217,9 @@ class Stages:
             "classifier", lambda: learner.adapt(model.arrays, learner.cell_sample(measured, tissue))
         )
         evidence = resample(learner.log_odds(measured, *adapted), maps.grid.shape)
+        shades = borders.shades(self._field(request).density)
+        mix = self._constant("borders", lambda: borders.fit_borders(shades, evidence, maps.tissue))
+        evidence = borders.sharpened(evidence, shades, mix)
         barred = self._barred(request, lumens=model.info.lumens)
         return replace(maps, evidence=evidence, barred=barred)
 

@@ -113,10 +113,14 @@ def test_each_image_and_plane_keeps_its_own_results(empty, fields):
         assert empty.desk.rois.data_to_world((0, 0, 0))[0] == 5 * plane
     empty.use("paint")
     empty.drag((10, 10))
-    empty.set(empty.header.image, empty.viewer.add_image(fields[3].rgb))
+    first, other = empty.desk.rois, empty.viewer.add_image(fields[3].rgb)
+    assert (empty.header.image.value, stack.visible, first.visible) == (other, False, False)
+    empty.viewer.add_image(np.dstack([fields[3].tumour * np.uint8(255)] * 3))
+    assert empty.header.image.value is other
     empty.press(empty.tab("RoIs").run)
     assert not empty.mask[10, 10]
     empty.set(empty.header.image, stack)
+    assert (stack.visible, first.visible, other.visible) == (True, True, False)
     assert empty.mask[10, 10]
 
 
@@ -235,6 +239,13 @@ def test_stains_can_be_picked_locked_loaded_and_normalised(user, field, tmp_path
     assert (tmp_path / "x.eosin.tif").exists()
     user.slide("stains.stains", "H-DAB")
     assert {"DAB", "eosin"} & set(user.desk.outputs.layers) == {"DAB"}
+
+
+def test_the_controls_start_at_the_defaults(empty):
+    for title in ("Stains", "RoIs"):
+        for name, control in empty.tab(title).form.controls.items():
+            default = ss.RoiParams().value(name)
+            assert control.value == ("auto" if default is None else default), name
 
 
 def test_a_bad_typed_value_is_refused_and_put_back(user):

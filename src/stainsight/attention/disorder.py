@@ -15,7 +15,12 @@ class DisorderParams(Params):
     """How disorder is measured."""
 
     window: float = setting(
-        20.0, "Window", "The width over which entropy is measured.", unit="µm", ge=4, le=120
+        20.0,
+        "Disorder window",
+        "The width over which entropy is measured.",
+        unit="µm",
+        ge=4,
+        le=120,
     )
     incoherence: float = setting(
         0.35,

@@ -24,9 +24,11 @@ _FAINTEST_CONTRAST = 0.02
 class SaliencyParams(Params):
     """The share of each conspicuity map in saliency."""
 
-    intensity: float = setting(1.0, "Intensity", "Weight of intensity contrast.", ge=0, le=4)
-    colour: float = setting(1.0, "Colour", "Weight of colour opponency.", ge=0, le=4)
-    orientation: float = setting(1.0, "Orientation", "Weight of Gabor energy.", ge=0, le=4)
+    intensity: float = setting(
+        1.0, "Intensity contrast", "Weight of intensity contrast.", ge=0, le=4
+    )
+    colour: float = setting(1.0, "Colour contrast", "Weight of colour opponency.", ge=0, le=4)
+    orientation: float = setting(1.0, "Orientation contrast", "Weight of Gabor energy.", ge=0, le=4)
 
 
 @dataclass(frozen=True)

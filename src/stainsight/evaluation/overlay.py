@@ -17,11 +17,13 @@ def overlay(found: Found, marks: Array | None = None, side: int = 1200) -> Array
     stains = found.stains
     rgb = stains.slide.read(grid) if isinstance(stains, SlideStains) else stains.image
     picture = resample(rgb, grid.shape).copy()
+    if marks is not None:  # on purple tissue, green and blue tints look alike
+        picture[:] = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)[..., None]
     codes = found.mask * np.uint8(HIT) if marks is None else outcomes(found.mask, marks)
     codes = resample_labels(codes, grid.shape)
     for code, colour in OUTCOME_COLOURS.items():
         area = codes == code
         rim = area & (cv2.erode(area.view(np.uint8), None) == 0)
-        picture[area] = 0.6 * picture[area] + 0.4 * np.array(ImageColor.getrgb(colour))
+        picture[area] = 0.5 * picture[area] + 0.5 * np.array(ImageColor.getrgb(colour))
         picture[rim] = ImageColor.getrgb(colour)
     return picture

@@ -1,5 +1,6 @@
 """Reading PNG, JPEG and TIFF images whole."""
 
+import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -111,12 +112,17 @@ def tiff_pixels(tiff: tifffile.TiffFile) -> Array:
         raise StainsightError(f"It is a stack of shape {series.shape}. Save one plane.")
     check_complete(series, tiff.filehandle.size)
     pixels = np.moveaxis(series.asarray(), [series.axes.index(axis) for axis in "YX"], [0, 1])
+    if not pixels.size:
+        raise StainsightError("The file is damaged: its pixels are of no known type.")
     return pixels.reshape(height, width, -1)
 
 
 def check_complete(pages: Any, file_size: int) -> None:
     """Refuse a TIFF that ends before its pixels do."""
     for page in pages:
+        expected = math.prod(page.keyframe.chunked)
+        if len(page.dataoffsets) != expected or len(page.databytecounts) != expected:
+            raise StainsightError("The file is damaged: its list of tiles does not fit its size.")
         ends = np.add(page.dataoffsets, page.databytecounts)
         if (ends > file_size).any():
             x, y = segment_position(page.keyframe, int(np.argmax(ends > file_size)))

@@ -46,8 +46,8 @@ class TiffLevel:
         height, width = segment_shape(page)
         self._down, self._across = -(-page.imagelength // height), -(-page.imagewidth // width)
         self._planes = len(self._offsets) // (self._down * self._across)
-        if self._planes not in (1, self._channels):
-            raise StainsightError("The file is damaged: it has too few tiles for its size.")
+        if page.dtype is None or self._planes not in (1, self._channels):
+            raise StainsightError("The file is damaged: its pixels are of no known type.")
         self._is_jpeg = page.compression == tifffile.COMPRESSION.JPEG and page.dtype == np.uint8
         self._file, self._lock = path.open("rb"), threading.Lock()
         weakref.finalize(self, self._file.close)

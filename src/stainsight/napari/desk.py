@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 MARKED = ("RoIs", "hints", "tissue")
 _LOOKS: dict[str, dict[str, Any]] = {
-    "RoIs": {"opacity": 0.4},
+    "RoIs": {"opacity": 0.5},
     "hints": {"opacity": 0.9},
     "tissue": {"opacity": 0.35, "visible": False},
 }
@@ -66,6 +66,7 @@ class Desk:
         self._finding, self._focus = False, False
         self._then: Callable[[Any], None] | None = None
         self._analysis: tuple[float | None, Analysis] | None = None
+        self._stain_names = bench.params.stains.names
         self._lock = threading.Lock()
 
     @property
@@ -137,6 +138,9 @@ class Desk:
         if not self.wanted and not self._finding:
             return
         params, model, mpp, target = self.params, self.bench.model, self.mpp, self.target
+        if "hematoxylin" in self.wanted and params.stains.names != self._stain_names:
+            self.wanted |= dict.fromkeys(params.stains.names)
+        self._stain_names = params.stains.names
         finding, options = self._finding, self.find_options()
         wanted, origins = list(self.wanted), dict(self.outputs.origins)
 

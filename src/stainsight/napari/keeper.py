@@ -74,6 +74,7 @@ class Keeper:
 
     def flush(self) -> None:
         """Autosave now."""
+        self._absorb()
         self._timer.stop()
         self._pending_write()()
 
@@ -127,7 +128,13 @@ class Keeper:
             ):
                 self._take(role, marks, merge=recovering)
             desk.manual_mpp, desk.saved_proposal = work.mpp, work.proposal
-            desk.bench.adopt(work.params, work.model, learning=work.learning)
+            # Vectors belong to this image, and must not pass to the others that are open.
+            own = {
+                name: work.params.value(name) for name in ("stains.vectors", "stains.background")
+            }
+            shared = work.params.updated(dict.fromkeys(own))
+            desk.bench.adopt(shared, work.model, learning=work.learning)
+            desk.stain_changes = {name: value for name, value in own.items() if value is not None}
             desk.find()
             if recovering:
                 self._revision += 1

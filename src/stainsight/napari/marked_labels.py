@@ -61,6 +61,7 @@ class MarkedLabels(Labels):
             self.edits.mark(self.labels != self._shown, self._sign(self.labels))
             self.edits.commit()
             self._shown = self.labels.copy()
+            self.edited.emit()
 
     def undo(self) -> None:
         self.change(Edits.undo)

@@ -22,6 +22,7 @@ class Outputs:
         self._source, self._viewer = source, viewer
         self.layers: dict[str, Any] = {}
         self.origins: dict[str, tuple[Any, ...]] = {}
+        self._hidden: set[str] = set()
         for name in TRANSFORMS:
             getattr(source.layer.events, name).connect(self._follow_source)
 
@@ -78,6 +79,18 @@ class Outputs:
             wanted = name == role or (name in ON_TOP and layer.visible)
             if layer.visible != wanted:
                 layer.visible = wanted
+
+    def step_back(self) -> None:
+        """Hide every layer while another image is worked on."""
+        self._hidden |= {role for role, layer in self.layers.items() if layer.visible}
+        for role in self._hidden & set(self.layers):
+            self.layers[role].visible = False
+
+    def come_back(self) -> None:
+        """Undo `step_back`."""
+        for role in self._hidden & set(self.layers):
+            self.layers[role].visible = True
+        self._hidden = set()
 
     def select(self, role: str) -> None:
         """Make a layer the one that tools and keys act on."""

@@ -18,6 +18,7 @@ from stainsight.regions import label_regions
 if TYPE_CHECKING:
     from stainsight.napari.desk import Desk
 
+_FEATURES = ("area_px", "area_um2", "hematoxylin", "eosin", "saliency", "disorder", "score")
 Verdict = tuple[scores.Scores, scores.RegionCounts]
 
 
@@ -88,7 +89,7 @@ class Scoreboard:
         desk.bench.compared.emit()
         if "comparison" in desk.wanted and desk.result is not None:
             is_new = "comparison" not in desk.outputs.layers
-            style: dict[str, Any] = {"opacity": 0.55}
+            style: dict[str, Any] = {"opacity": 0.7}
             if is_new:
                 style["colormap"] = label_colours(*scores.OUTCOME_COLOURS.values())
             desk.outputs.put(
@@ -101,5 +102,6 @@ class Scoreboard:
         self.measurements = measurements
         if (layer := self._desk.rois) is not None:
             # napari finds a label's row by the column called `index`.
-            layer.features = {"index": measurements.regions["label"], **measurements.regions}
+            columns = {name: measurements.regions[name] for name in _FEATURES}
+            layer.features = {"index": measurements.regions["label"], **columns}
         self._desk.bench.measured.emit()

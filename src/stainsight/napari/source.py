@@ -20,6 +20,7 @@ from stainsight.io.slide_files import file_mpp
 from stainsight.napari import METADATA
 
 TRANSFORMS = ("scale", "translate", "rotate", "shear", "affine", "units")
+_MASK_SHADES = 24
 
 
 @dataclass(frozen=True)
@@ -154,6 +155,19 @@ def own_metadata(layer: Any) -> dict[str, Any]:
 def is_colour(layer: Any) -> bool:
     """Whether a layer is an image that stains could be separated from."""
     return isinstance(layer, Image) and (layer.rgb or _channel_axis(layer) is not None)
+
+
+def is_tissue(layer: Any) -> bool:
+    """Whether a colour image has more shades than a mask would. Lazy ones are not read to see."""
+    if not is_colour(layer) or not isinstance(layer.data, np.ndarray):
+        return is_colour(layer)
+    return len(np.unique(layer.data.flat[:: 1 + layer.data.size // 2000 | 1])) > _MASK_SHADES
+
+
+def overlap(first: Any, second: Any) -> bool:
+    """Whether two layers share some of the canvas."""
+    low, high = np.stack([first.extent.world[:, -2:], second.extent.world[:, -2:]], axis=1)
+    return bool((low.max(0) < high.min(0)).all())
 
 
 def _channel_axis(layer: Any) -> int | None:

@@ -98,7 +98,8 @@ def origin(view: str, result: Result) -> tuple[Any, ...] | None:
         made_from = result.found and _MAPS[view][0](result.found)
         return None if made_from is None else (made_from,)
     if view == "normalised":
-        return (result.stains, result.target) if result.target else None
+        alike = result.target is not None and result.target.names == result.stains.names
+        return (result.stains, result.target) if alike else None
     return (result.stains,) if view in stain_views(result.stains.names) else None
 
 

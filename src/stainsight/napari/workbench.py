@@ -12,11 +12,12 @@ from qtpy.QtWidgets import QApplication
 from stainsight.errors import StainsightError
 from stainsight.napari.desk import Desk
 from stainsight.napari.jobs import Jobs, report_error
-from stainsight.napari.source import Source, is_colour, own_metadata
+from stainsight.napari.source import Source, is_tissue, overlap, own_metadata
 from stainsight.recognition.model import Model
 from stainsight.settings import RoiParams
 from stainsight.warmup import warm_up
 
+_CHOICE_OF_VECTORS = {"stains.vectors", "stains.background", "stains.reference"}
 _BENCHES: "weakref.WeakKeyDictionary[Any, Workbench]" = weakref.WeakKeyDictionary()
 
 
@@ -99,6 +100,24 @@ class Workbench:
                 signal.emit()
         self.changed.emit()
 
+    def bring_forward(self, layer: Any) -> None:
+        """Choose an image, and hide the others that lie in the same place, with their results."""
+        grid_view = self.viewer.canvas.grid.enabled
+        covered = [
+            own
+            for own in self.images()
+            if is_tissue(own) and own is not layer and overlap(own, layer)
+        ]
+        for other in () if grid_view else covered:
+            other.visible = False
+        layer.visible = True
+        for desk in self.desks.values():
+            if desk.source.layer is layer:
+                desk.outputs.come_back()
+            elif desk.source.layer in covered and not grid_view:
+                desk.outputs.step_back()
+        self.choose(layer)
+
     def set_params(self, changes: Mapping[str, Any]) -> None:
         """Change settings by dotted name."""
         if changes.get("stains.stains", self.params.stains.stains) != self.params.stains.stains:
@@ -112,12 +131,17 @@ class Workbench:
             for desk in self.desks.values():
                 desk.stain_changes = {}
         self.params = self.params.updated(changes)
+        if _CHOICE_OF_VECTORS & changes.keys():  # the newest choice replaces picks and the lock
+            self.locked = {}
+            if self.desk is not None:
+                self.desk.stain_changes = {}
         self.preview()
 
     def adopt(self, params: RoiParams, model: Model | None, *, learning: bool) -> None:
         """Take on saved settings whole."""
         self.params, self.model, self.learning, self.locked = params, model, learning, {}
-        self.current().stain_changes = {}
+        if self.desk is not None:
+            self.desk.stain_changes = {}
         self.changed.emit()
 
     def preview(self) -> None:
@@ -145,9 +169,9 @@ class Workbench:
         layer = event.value
         if "role" not in own_metadata(layer):
             self._watch(layer)
-            if self.desk is None or (
-                is_colour(layer) and not self.desk.wanted and not is_colour(self.desk.source.layer)
-            ):
+            if is_tissue(layer):
+                self.bring_forward(layer)
+            elif self.desk is None:
                 self._choose_default()
             else:
                 self.changed.emit()
@@ -190,12 +214,11 @@ class Workbench:
 
     def _choose_default(self) -> None:
         images = self.images()
-        colour = [layer for layer in images if is_colour(layer)]
+        colour = [layer for layer in images if is_tissue(layer)]
         active = self.viewer.layers.selection.active
         self.choose(active if active in colour else (colour or images or [None])[-1])
 
     def _release(self, desk: Desk) -> None:
-        self.jobs.cancel(lambda key: key[0] is desk)
         del self.desks[desk.source]
         if self.desk is desk:
             self.desk = None
@@ -205,3 +228,4 @@ class Workbench:
             desk.close()
         except StainsightError as error:
             report_error(error)
+        self.jobs.cancel(lambda key: key[0] is desk)

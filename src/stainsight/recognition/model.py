@@ -53,8 +53,8 @@ class Model:
             expected = {"weights": (count,), "spread": (count,), "bias": (1,)}
             usable = count > FEATURE_COUNT if self.method == "deep" else count == FEATURE_COUNT
             usable = usable and bool(self.info.backbone) == (self.method == "deep")
-            usable = usable and np.all(self.arrays.get("spread", 0) > 0)
-        finite = all(np.isfinite(array).all() for array in self.arrays.values())
+            usable = usable and np.all(self.arrays.get("spread", 0) > 1e-6)
+        finite = all((np.abs(array) < 1e6).all() for array in self.arrays.values())
         if shapes != expected or not usable or not finite:
             raise StainsightError("The model is damaged: its arrays do not fit its method.")
 

@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from stainsight.errors import StainsightError
 from stainsight.parallel import thread_count
@@ -26,7 +26,7 @@ def run_tasks(
 
     with ExitStack() as stack:
         threads = thread_count()
-        get = partial(dask.threaded.get, num_workers=threads)
+        get: Callable[..., Any] = partial(dask.threaded.get, num_workers=threads)
         if scheduler is not None:
             from distributed import Client
 

@@ -9,7 +9,7 @@ from stainsight.parallel import kernel
 from stainsight.stains.density import density_table
 from stainsight.stains.sampling import FAR, NEAR, Spots
 
-_FAINTEST = 0.12
+_FAINTEST, _PALEST_PEN = 0.12, 0.28
 _GLASS, _STAIN, _NEAR_ODD, _PEN, _INK = range(5)
 
 
@@ -65,10 +65,10 @@ def _classify(rgb: Array, table: Array, position: Array, density: Array) -> Arra
 
 @kernel
 def _odd_around(rgb: Array, table: Array, y: int, x: int, down: int, across: int) -> int:
-    """How many corners of a rectangle around a pixel have an odd hue."""
+    """How many corners of a rectangle around a pixel are dark and of an odd hue."""
     odd = 0
     for row in (max(y - down, 0), min(y + down, rgb.shape[0] - 1)):
         for column in (max(x - across, 0), min(x + across, rgb.shape[1] - 1)):
             r, g, b = rgb[row, column, 0], rgb[row, column, 1], rgb[row, column, 2]
-            odd += has_odd_hue(table[r, 0], table[g, 1], table[b, 2])
+            odd += (table[r, 0] > _PALEST_PEN) & has_odd_hue(table[r, 0], table[g, 1], table[b, 2])
     return odd

@@ -30,9 +30,11 @@ class CorrectPanel(Panel):
             "A click adds or removes a structure", "Shift-click always does.", self._set_toggling
         )
         self.undo = button(
-            "Undo", "Take back your last correction (Ctrl+Z).", lambda: self._rois().undo()
+            "Undo",
+            "Take back your last stroke or decision (Ctrl+Z).",
+            lambda: self._in_hand().undo(),
         )
-        self.redo = button("Redo", "Make it again (Ctrl+Shift+Z).", lambda: self._rois().redo())
+        self.redo = button("Redo", "Make it again (Ctrl+Shift+Z).", lambda: self._in_hand().redo())
         self.clear_edits = button(
             "Clear edits", "Show the proposal alone. Undo brings them back.", self._clear
         )
@@ -109,6 +111,11 @@ class CorrectPanel(Panel):
         if (layer := self.bench.current().rois) is None:
             raise StainsightError("Find RoIs first.")
         return layer
+
+    def _in_hand(self) -> MarkedLabels:
+        """The hints or the tissue mask if the user is on one, and the RoIs otherwise."""
+        active = self.bench.viewer.layers.selection.active
+        return active if isinstance(active, MarkedLabels) else self._rois()
 
     def _review(self) -> Review:
         self._rois()

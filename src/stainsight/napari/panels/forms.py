@@ -6,6 +6,7 @@ from typing import Any
 
 from magicgui import widgets
 from pydantic.fields import FieldInfo
+from qtpy.QtWidgets import QDoubleSpinBox
 
 from stainsight.errors import StainsightError
 from stainsight.napari.jobs import report_error
@@ -69,4 +70,7 @@ def _control(field: FieldInfo) -> Any:
     if high > _LONGEST_SLIDER:
         return widgets.FloatSpinBox(min=low, max=high, step=100, value=field.default)
     step = 10 ** math.floor(math.log10(high - low) - 2)
-    return widgets.FloatSlider(min=low, max=high, step=step, value=field.default)
+    slider = widgets.FloatSlider(min=low, max=high, step=step)
+    slider.native.findChild(QDoubleSpinBox).setDecimals(max(2, -round(math.log10(step))))
+    slider.value = field.default
+    return slider

@@ -26,7 +26,7 @@ class Header(Panel):
     def __init__(self, bench: Workbench) -> None:
         super().__init__(bench)
         self.image = chooser(
-            "Image", "The H&E image to work on.", lambda: bench.choose(self.image.value)
+            "Image", "The H&E image to work on.", lambda: bench.bring_forward(self.image.value)
         )
         self.mpp = widgets.FloatSpinBox(
             min=MPP_RANGE[0],

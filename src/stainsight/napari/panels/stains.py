@@ -162,8 +162,6 @@ class StainsPanel(Panel):
         )
 
     def _reset(self) -> None:
-        self.bench.locked = {}
-        self.bench.current().stain_changes = {}
         self.bench.set_params(_changes(StainParams(), ("vectors", "background", *_PRIOR)))
 
     def _paper(self) -> None:
@@ -171,10 +169,7 @@ class StainsPanel(Panel):
 
     def _load(self) -> None:
         if path := self.ask_open("QuPath stains", "*.json *.txt"):
-            changes = _changes(read_stains(path), _COLOURS)
-            self.bench.locked = {}
-            self.bench.current().stain_changes = {}
-            self.bench.set_params(changes)
+            self.bench.set_params(_changes(read_stains(path), _COLOURS))
 
     def _save(self) -> None:
         stains = self._stains()

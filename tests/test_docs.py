@@ -1,0 +1,46 @@
+import doctest
+import importlib
+import re
+from pathlib import Path
+
+import pytest
+
+from stainsight.cli import main
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+WITH_EXAMPLES = [
+    path for path in ROOT.glob("src/stainsight/**/*.py") if ">>> " in path.read_text("utf-8")
+]
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if "```python" in page.read_text("utf-8")],
+    ids=lambda page: page.name,
+)
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S)), {})
+
+
+@pytest.mark.parametrize("path", sorted(WITH_EXAMPLES), ids=lambda path: path.name)
+def test_the_docstring_examples_run(path):
+    module = importlib.import_module(".".join(path.relative_to(ROOT / "src").with_suffix("").parts))
+    failed, attempted = doctest.testmod(module)
+    assert (failed, attempted > 0) == (0, True)
+
+
+def test_the_parameter_reference_is_current(capsys):
+    main(["parameters"])
+    assert capsys.readouterr().out == (ROOT / "docs/parameters.md").read_text("utf-8")
+
+
+def test_links_lead_somewhere():
+    links = [
+        (page, link)
+        for page in PAGES
+        for link in re.findall(r"\]\(([^)#]+)", page.read_text("utf-8"))
+    ]
+    assert links
+    assert [link for page, link in links if not (page.parent / link).exists()] == []
