@@ -54,6 +54,10 @@ def test_jpeg_tiles_decode_as_tifffile_does_and_reduce_in_place(big, tmp_path, c
     assert np.abs(slide.read(slide.grid.scaled(4)) - quarter).mean() < 2
 
 
+def test_a_print_size_in_ome_metadata_is_no_scale(field, tmp_path):
+    assert ss.open_image(pyramid(tmp_path / "a.tif", field.rgb, 352.8, ome=True)).mpp is None
+
+
 def test_a_planar_sixteen_bit_ome_tiff(big, tmp_path):
     planes = np.moveaxis(big.rgb, -1, 0).astype(np.uint16) * 257
     tifffile.imwrite(

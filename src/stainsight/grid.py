@@ -156,6 +156,6 @@ def check_mpp(mpp: float | None) -> None:
         )
 
 
-def credible_mpp(mpp: float | None) -> float | None:
-    """A scale from a file's resolution tags, unless it is a print size such as 72 dpi."""
-    return mpp if mpp is not None and MPP_RANGE[0] <= mpp <= 10 else None
+def credible_mpp(mpp: float | None, coarsest: float = 10) -> float | None:
+    """A recorded scale, unless it is a print size such as 72 dpi."""
+    return mpp if mpp is not None and MPP_RANGE[0] <= mpp <= coarsest else None

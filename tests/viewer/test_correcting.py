@@ -8,6 +8,7 @@ from qtpy.QtTest import QTest
 
 import stainsight as ss
 from stainsight.cli import main
+from stainsight.work import fingerprint
 
 GLASS = (15, 15)
 
@@ -239,6 +240,15 @@ def test_unsaved_edits_are_offered_back_after_a_crash(user, field, qtbot, autosa
     assert not user.header.restore.native.isVisible()
     (kept,) = autosave_folder.iterdir()
     assert ss.load_work(kept).edits[15, [15, 60]].all()
+
+
+def test_replaced_pixels_are_analysed_and_saved_as_the_new_image(user, field, tmp_path):
+    flipped = field.rgb[::-1].copy()
+    user.viewer.layers["field"].data = flipped
+    user.settle()
+    np.testing.assert_array_equal(user.mask, ss.find_rois(flipped).mask)
+    user.press(user.tab("Correct").save, path=tmp_path / "w.stainsight")
+    assert ss.load_work(tmp_path / "w.stainsight").image == fingerprint(flipped)
 
 
 def test_exports_hold_the_corrections_and_settings_reproduce(user, field, tmp_path):

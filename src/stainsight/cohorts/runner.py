@@ -12,7 +12,7 @@ from typing import Any
 from stainsight.cohorts.inputs import Case
 from stainsight.cohorts.jobs import Job
 from stainsight.errors import StainsightError
-from stainsight.io.atomic import read_bytes, write_text
+from stainsight.io.atomic import read_bytes, staging, write_text
 from stainsight.io.slide_files import is_slide
 from stainsight.io.versioned import parse_json, stamped, unstamped
 from stainsight.slides.scheduling import run_tasks
@@ -63,8 +63,8 @@ def _run_case(job: Job, output: Path | None, scheduler: str | None, case: Case) 
         if output is None:
             return Outcome(case, job.run(case, None, scheduler))
         return _run_once(job, output / case.name, scheduler, case)
-    except (StainsightError, OSError, MemoryError) as error:
-        message = str(error) or "There is not enough memory."
+    except Exception as error:  # whatever one file does, the rest of the cohort goes on
+        message = str(error) if isinstance(error, StainsightError | OSError) else repr(error)
         named = message.startswith((str(case.image), str(case.truth)))
         return Outcome(case, error=message if named else f"{case.image}: {message}")
 
@@ -84,7 +84,9 @@ def _run_once(job: Job, stem: Path, scheduler: str | None, case: Case) -> Outcom
     result = without_nan(job.run(case, stem, scheduler))
     receipt = {"image": case.name, "inputs": inputs, "settings": settings, "result": result}
     receipt["sizes"] = _sizes(job.outputs(stem))
-    write_text(path, json.dumps(stamped(_KIND, _VERSION, receipt), indent=1), overwrite=True)
+    text = json.dumps(stamped(_KIND, _VERSION, receipt), indent=1)
+    with staging(stem, overwrite=True) as draft:  # which a rerun clears, if this one is killed
+        write_text(f"{draft}{job.RECEIPT}", text, overwrite=True)
     return Outcome(case, result)
 
 

@@ -27,7 +27,8 @@ def check_summary(output: Path, *, overwrite: bool) -> None:
 
 def write_summary(output: Path) -> None:
     """One row for each image that was finished in this folder, by this run or an earlier one."""
-    receipts = map(read_receipt, sorted(output.rglob(f"*{FindJob.RECEIPT}")))
+    paths = sorted(output.rglob(f"*{FindJob.RECEIPT}"))
+    receipts = (read_receipt(path) for path in paths if path.parent.suffix != ".partial")
     rows = [
         {"image": receipt["image"], **receipt["result"], "settings": receipt["settings"]}
         for receipt in receipts

@@ -16,7 +16,7 @@ from PIL import JpegImagePlugin, PngImagePlugin
 
 from stainsight.arrays import Array, check_size, to_rgb
 from stainsight.errors import StainsightError, naming
-from stainsight.grid import credible_mpp
+from stainsight.grid import MPP_RANGE, credible_mpp
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff")
 _MICRONS_IN = {2: 25_400, 3: 10_000, 4: 1000, 5: 1}  # TIFF's resolution units
@@ -57,7 +57,7 @@ def tiff_mpp(tiff: tifffile.TiffFile) -> float | None:
             pixels = None
         if pixels is not None and pixels.get("PhysicalSizeXUnit", "µm") in _OME_UNITS:
             unit = _OME_UNITS[pixels.get("PhysicalSizeXUnit", "µm")]
-            return float(pixels.get("PhysicalSizeX")) * unit
+            return credible_mpp(float(pixels.get("PhysicalSizeX")) * unit, MPP_RANGE[1])
     page = tiff.pages.first
     if page.is_svs:
         recorded = re.search(r"\|\s*MPP\s*=\s*([0-9]*[.,]?[0-9]+)", page.description)

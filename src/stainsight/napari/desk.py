@@ -97,7 +97,8 @@ class Desk:
             return self._analysis[1]
 
     def forget_image(self) -> None:
-        """The layer's pixels were replaced."""
+        """The layer's pixels were replaced. The marks stay, and are kept for the old ones too."""
+        self.keeper.detach()
         self._analysis = None
 
     def user_marks(self, *, with_edits: bool) -> Array | None:
@@ -236,9 +237,7 @@ class Desk:
         """Update a layer that the user paints on; true if it had to be added."""
         found, layer = result.found, self.outputs.layers.get(role)
         assert found is not None
-        proposal = (
-            {"RoIs": self.proposal, "hints": None}[role] if role != "tissue" else found.tissue
-        )
+        proposal = found.tissue if role == "tissue" else self.proposal if role == "RoIs" else None
         if added := layer is None:
             layer = self.outputs.add(
                 role, result.grid, lambda **place: self._marked_layer(role, proposal, place)

@@ -66,6 +66,11 @@ class Keeper:
             self._image, self._autosave = image, Autosave(image)
             self._desk.bench.changed.emit()
 
+    def detach(self) -> None:
+        """Finish with this image; the next run identifies the one that replaces it."""
+        self.flush()
+        self._image, self._autosave = "", None
+
     def touch(self) -> None:
         """Something changed. The timer is not put back, so steady painting is saved too."""
         self._revision += 1

@@ -13,7 +13,7 @@ from scipy.linalg import block_diag
 
 from stainsight.arrays import Array, as_rgb
 from stainsight.errors import StainsightError
-from stainsight.grid import Grid
+from stainsight.grid import MPP_RANGE, Grid, credible_mpp
 from stainsight.io.images import read_image
 from stainsight.io.slide import LazyImage, Slide
 from stainsight.io.slide_files import file_mpp
@@ -82,7 +82,8 @@ class Source:
         axis = self._axes[-1]
         with suppress(pint.PintError):
             length = (abs(self.layer.scale[axis]) * self.layer.units[axis]).to("micrometer")
-            return float(length.magnitude), "from the layer"
+            if mpp := credible_mpp(float(length.magnitude), MPP_RANGE[1]):
+                return mpp, "from the layer"
         return None, "assumed"
 
     def placement(self, grid: Grid) -> dict[str, Any]:
