@@ -4,6 +4,7 @@ The grouping is Felzenszwalb and Huttenlocher's graph segmentation (2004), on fo
 Edges are weighed by gradient magnitude, since plain differences make strips along borders.
 """
 
+import math
 from collections.abc import Sequence
 
 import cv2
@@ -35,8 +36,10 @@ def find_structures(
 ) -> Array:
     """Int32 ids from 1 on the tissue, 0 elsewhere. `strong` scales hematoxylin and eosin."""
     sigma = max(field.cells(_SMOOTHING_UM), 1)
+    # The grouping is chaotic in these scales, so a sample and the whole must agree on them exactly.
+    first, second = (2 ** (round(2 * math.log2(own)) / 2) for own in strong)
     squares = np.zeros(tissue.shape, np.float32)
-    for stain, scale in ((field.hematoxylin, strong[0]), (field.eosin, 2 * strong[1])):
+    for stain, scale in ((field.hematoxylin, first), (field.eosin, 2 * second)):
         smooth = blur_within(stain, tissue, sigma)
         for across in (0, 1):
             squares += cv2.Scharr(smooth, -1, across, 1 - across, scale=1 / (32 * scale)) ** 2

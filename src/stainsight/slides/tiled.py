@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from stainsight.arrays import Array, read_only
+from stainsight.attention.pooling import split_attention
 from stainsight.cache import StageCache
 from stainsight.grid import Grid, resample, resample_labels
 from stainsight.io.slide import Slide
@@ -130,6 +131,8 @@ class TiledStages:
             ids = max(ids, int(part["structures"].max()))
             for name, plane in part.items():
                 whole[name][..., *tiles[done].inner] = plane
+        if request.model is None and hints is None and request.within is None:
+            _move_to_own_split(whole, *constants["split"])
         return Maps(self.grid, **whole)
 
     def _zoom(self, info: ModelInfo | None) -> int:
@@ -172,6 +175,14 @@ class TiledStages:
                 kept = cells.covering(self.grid.window(*inner))
                 own = Request(request.params, request.model, tissue_edits=edits)
                 yield _Tile(pixels, cells.shape, kept, inner, own)
+
+
+def _move_to_own_split(whole: dict[str, Array], threshold: float, spread: float) -> None:
+    """With all of the attention at hand, its threshold need no longer be the sample's."""
+    step = np.s_[::3, ::3]
+    own, _ = split_attention(whole["attention"][step].astype(np.float32), whole["tissue"][step])
+    shift = np.float16(2 * (threshold - own) / spread)
+    np.add(whole["evidence"], shift, out=whole["evidence"], where=whole["tissue"])
 
 
 def _analyse(slide: Slide, constants: dict[str, Any], tile: _Tile) -> dict[str, Array]:
