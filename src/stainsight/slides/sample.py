@@ -18,7 +18,7 @@ _FAINTEST_LEVELS = 6
 
 
 def stained_overview(slide: Slide, grid: Grid) -> Array:
-    """A small picture of how dark the whole of `grid` is in red; 0 only where it is surely glass."""
+    """A small picture of how dark all of `grid` is in red; 0 only where it is surely glass."""
     small = grid.coarsened(_OVERVIEW_UM)
     small = small.scaled(max(math.sqrt(math.prod(small.shape) / _OVERVIEW_PIXELS), 1))
     picture = slide.read(small)
