@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 import accuracy
@@ -138,7 +139,7 @@ def two_cores(data, model):
 
 
 if __name__ == "__main__":
-    options = arguments(__doc__, ["peers", "library", "commands", "cores", "widgets"])
+    options = arguments(__doc__, ["peers", "library", "commands", "cores", "runs", "widgets"])
     data, parts = options.data, options.only
     lessons = [ss.synthetic_field(seed=seed) for seed in range(2)]
     model = ss.train([field.rgb for field in lessons], [field.tumour for field in lessons])
@@ -158,7 +159,7 @@ if __name__ == "__main__":
             table(["Command: seconds (peak MB)", *SIZES], commands(data, model, Path(scratch)))
     if "cores" in parts:
         table(["4096²", "Two cores against one"], two_cores(data, model))
+    if "runs" in parts:
+        import_module("widgets").memory_over_runs(data)
     if "widgets" in parts:
-        import widgets
-
-        widgets.report(data, SIZES)
+        import_module("widgets").report(data, SIZES)

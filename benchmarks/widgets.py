@@ -104,3 +104,14 @@ def report(data, sizes):
         ([name, *(own.get(name, "refused") for own in columns)] for name in columns[0]),
     )
     session.viewer.close()
+
+
+def memory_over_runs(data):
+    """Open, analyse and close 200 different fields in one viewer."""
+    session, rgb, rows = Session(), tissue(data, (2048, 2048)), []
+    for run in range(1, 201):
+        session.cold(rgb[4 * run : 4 * run + 1024, 3 * run : 3 * run + 1280].copy())
+        if run in (20, 100, 200):
+            rows.append((run, round(peak_megabytes())))
+    table(["Images so far", "Peak MB"], rows)
+    session.viewer.close()

@@ -115,7 +115,9 @@ def test_one_class_of_hints_spreads_to_like_tissue_alone(field, stroma_model):
     assert after[stroma(field)].mean() > 0.85
 
 
-@pytest.mark.parametrize("hints", [np.zeros((3, 3)), np.full((384, 512), 2)])
+@pytest.mark.parametrize(
+    "hints", [np.zeros((3, 3)), np.full((384, 512), 2), np.full((384, 512), 0.5)]
+)
 def test_bad_hints_are_refused(field, hints):
     with pytest.raises(ss.StainsightError, match="ints"):
         ss.find_rois(field.rgb, hints=hints)

@@ -78,7 +78,10 @@ def as_hints(hints: Any, shape: tuple[int, ...]) -> Array:
     marks = np.asarray(hints)
     if marks.shape != shape:
         raise StainsightError(f"The hints have shape {marks.shape}, but the image has {shape}.")
-    if marks.dtype.kind not in "buif" or not (marks.min() >= -1 and marks.max() <= 1):
+    whole = marks.dtype.kind in "bui" or (
+        marks.dtype.kind == "f" and (marks == marks.round()).all()
+    )
+    if not whole or marks.min() < -1 or marks.max() > 1:
         raise StainsightError("Hints must hold +1 for RoI, -1 for not RoI and 0 for unmarked.")
     return marks.astype(np.int8, copy=False)
 

@@ -65,6 +65,8 @@ def train(
     >>> ss.train([f.rgb for f in fields], [f.tumour for f in fields]).method
     'learned'
     """
+    if not hasattr(images, "__len__") or getattr(images, "ndim", 4) != 4:
+        raise StainsightError("Pass the images as a list, even if there is only one.")
     count = len(images)
     if method not in get_args(Method):
         raise StainsightError(f"There is no method {method!r}. Use learned, textons or deep.")

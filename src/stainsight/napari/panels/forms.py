@@ -15,6 +15,8 @@ from stainsight.parameters import bounds, choices, is_main, unit
 from stainsight.settings import PARAMETERS, format_value, parse_value
 
 _LONGEST_SLIDER = 1000
+# napari's theme makes the number wider than its slider.
+_NARROW = "min-width: 48px; max-width: 48px; padding: 0"
 
 
 def title(name: str) -> str:
@@ -71,6 +73,8 @@ def _control(field: FieldInfo) -> Any:
         return widgets.FloatSpinBox(min=low, max=high, step=100, value=field.default)
     step = 10 ** math.floor(math.log10(high - low) - 2)
     slider = widgets.FloatSlider(min=low, max=high, step=step)
-    slider.native.findChild(QDoubleSpinBox).setDecimals(max(2, -round(math.log10(step))))
+    readout = slider.native.findChild(QDoubleSpinBox)
+    readout.setStyleSheet(f"{readout.styleSheet()}; {_NARROW}")
+    readout.setDecimals(max(2, -round(math.log10(step))))
     slider.value = field.default
     return slider
