@@ -103,10 +103,10 @@ def agreement(data):
 
 
 def panning(paths):
-    from widgets import Session
+    from widgets import TimedViewer
 
-    session = Session()
-    viewer, steps = session.viewer, count()
+    app = TimedViewer()
+    viewer, steps = app.viewer, count()
 
     def pan():
         viewer.scene.camera.center = (3000 + 170 * (step := next(steps)), 3000 + 70 * step)
@@ -116,10 +116,10 @@ def panning(paths):
         viewer.layers.clear()
         viewer.open(path, plugin="napari-stainsight")
         viewer.scene.camera.zoom, steps = 0.6, count()
-        alone = session.median(pan, rounds=15)
-        session.timed(session.dock.panels["Stains"].run.native.click)
-        session.dock.bench.desk.outputs.layers["eosin"].visible = True
-        yield side**2 / 1e9, f"{session.median(pan, rounds=15) / alone:.1f}×"
+        alone = app.median(pan, rounds=15)
+        app.timed(app.dock.panels["Stains"].run.native.click)
+        app.dock.bench.desk.outputs.layers["eosin"].visible = True
+        yield side**2 / 1e9, f"{app.median(pan, rounds=15) / alone:.1f}×"
     viewer.close()
 
 

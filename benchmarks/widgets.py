@@ -16,7 +16,7 @@ import stainsight as ss
 from stainsight.napari.widgets import Dock
 
 
-class Session:
+class TimedViewer:
     def __init__(self):
         self._autosaves = tempfile.TemporaryDirectory()
         os.environ["STAINSIGHT_AUTOSAVE"] = self._autosaves.name
@@ -62,31 +62,31 @@ class Session:
         return self.timed(self.dock.open_tab("RoIs").run.native.click)
 
 
-def measure(session, rgb):
-    dock, bench, steps = session.dock, session.dock.bench, count(1)
-    colds = [(session.cold(rgb), session.stall) for _ in range(3 if rgb.size < 1e7 else 1)]
+def measure(app, rgb):
+    dock, bench, steps = app.dock, app.dock.bench, count(1)
+    colds = [(app.cold(rgb), app.stall) for _ in range(3 if rgb.size < 1e7 else 1)]
     cold, stall = np.median(colds, axis=0)
     rois, slider = bench.desk.rois, dock.panels["RoIs"].form.controls["threshold"]
     times = {
-        "a threshold change": session.median(
+        "a threshold change": app.median(
             lambda: setattr(slider, "value", 0.4 + next(steps) / 50), rois.redrawn
         )
     }
-    session.viewer.add_labels(np.roll(rois.data, 9, 0), visible=False)
-    session.timed(dock.open_tab("Compare").run.native.click)
+    app.viewer.add_labels(np.roll(rois.data, 9, 0), visible=False)
+    app.timed(dock.open_tab("Compare").run.native.click)
 
     def stroke():
         step = next(steps)
         rois.paint((step * 97 % len(rgb), step * 61 % len(rgb)), step % 2)
 
-    times["a stroke, to updated scores"] = session.median(stroke, bench.compared)
-    session.timed(dock.open_tab("Correct").learn.native.click)
-    times["a stroke, to relearned RoIs"] = session.median(stroke, bench.presented)
+    times["a stroke, to updated scores"] = app.median(stroke, bench.compared)
+    app.timed(dock.open_tab("Correct").learn.native.click)
+    times["a stroke, to relearned RoIs"] = app.median(stroke, bench.presented)
     if rgb.size < 6e7:  # 100 masks of 8192² are over the limit
         sweep = dock.open_tab("Sweep")
         sweep.names[1].value = "min_area"
         sweep.values[0].value, sweep.values[1].value = "0.1:0.9:10", "0:900:10"
-        times["a sweep of 100 points"] = session.timed(sweep.run.native.click)
+        times["a sweep of 100 points"] = app.timed(sweep.run.native.click)
     cells = {name: f"{100 * own / cold:.0f}%" for name, own in times.items()}
     return {
         "a cold run": f"{cold:.2f} s",
@@ -97,21 +97,21 @@ def measure(session, rgb):
 
 
 def report(data, sizes):
-    session = Session()
-    columns = [measure(session, tissue(data, shape)) for shape in sizes.values()]
+    app = TimedViewer()
+    columns = [measure(app, tissue(data, shape)) for shape in sizes.values()]
     table(
         ["Dock", *sizes],
         ([name, *(own.get(name, "refused") for own in columns)] for name in columns[0]),
     )
-    session.viewer.close()
+    app.viewer.close()
 
 
 def memory_over_runs(data):
     """Open, analyse and close 200 different fields in one viewer."""
-    session, rgb, rows = Session(), tissue(data, (2048, 2048)), []
+    app, rgb, rows = TimedViewer(), tissue(data, (2048, 2048)), []
     for run in range(1, 201):
-        session.cold(rgb[4 * run : 4 * run + 1024, 3 * run : 3 * run + 1280].copy())
+        app.cold(rgb[4 * run : 4 * run + 1024, 3 * run : 3 * run + 1280].copy())
         if run in (20, 100, 200):
             rows.append((run, round(peak_megabytes())))
     table(["Images so far", "Peak MB"], rows)
-    session.viewer.close()
+    app.viewer.close()
