@@ -94,5 +94,5 @@ def _crop(found: Found, row: dict[str, Any]) -> tuple[Array, Grid]:
     place = found.grid.resized(stains.image.shape).window(*box)
     if not isinstance(stains, SlideStains):
         return stains.image[box], place
-    place = place.scaled(max(max(place.shape) / _LARGEST_CROP, 1))
+    place = place.at_most(_LARGEST_CROP)
     return stains.slide.read(place), place

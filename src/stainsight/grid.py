@@ -76,6 +76,10 @@ class Grid:
         """The same area in pixels about `factor` times as wide."""
         return self.resized(tuple(max(1, round(side / factor)) for side in self.shape))
 
+    def at_most(self, side: int) -> "Grid":
+        """The same area, in fewer pixels if it is longer than `side`."""
+        return self.scaled(max(max(self.shape) / side, 1))
+
     def coarsened(self, mpp: float) -> "Grid":
         """The same area at about `mpp`, by a whole factor, and never finer than it is."""
         return self.scaled(max(round(mpp / self.mpp), 1))

@@ -51,7 +51,7 @@ def _colours(stains: Stains, pick: Array | Annotations) -> Array:
         if 0 in (place := whole.window(*box)).shape:
             continue
         if isinstance(stains, SlideStains):
-            place = place.scaled(max(max(place.shape) / _LARGEST_PICK, 1))
+            place = place.at_most(_LARGEST_PICK)
         rgb = stains.slide.read(place) if isinstance(stains, SlideStains) else stains.image[box]
         parts.append(rgb[fill_polygons([outline.geometry], place)])
     return np.concatenate(parts)

@@ -13,7 +13,7 @@ from stainsight.slides.stains import SlideStains
 
 def overlay(found: Found, marks: Array | None = None, side: int = 1200) -> Array:
     """RGB of at most `side` pixels: the RoIs, or with signed truth the hits, alarms and misses."""
-    grid = found.grid.scaled(max(max(found.grid.shape) / side, 1))
+    grid = found.grid.at_most(side)
     stains = found.stains
     rgb = stains.slide.read(grid) if isinstance(stains, SlideStains) else stains.image
     picture = resample(rgb, grid.shape).copy()

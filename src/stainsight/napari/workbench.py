@@ -89,32 +89,24 @@ class Workbench:
             self.desk = desk
             if desk is not None:
                 desk.keeper.look_for_unsaved_work()
-            if (
-                desk
-                and desk.result
-                and desk.result.found
-                and desk.result.found.params != desk.params
-            ):
-                self.preview()
-            for signal in (self.presented, self.measured, self.compared, self.reviewed):
-                signal.emit()
+                if desk.found and desk.found.params != desk.params:
+                    self.preview()
+            self._announce_results()
         self.changed.emit()
 
     def bring_forward(self, layer: Any) -> None:
         """Choose an image, and hide the others that lie in the same place, with their results."""
-        grid_view = self.viewer.canvas.grid.enabled
+        rivals = [] if self.viewer.canvas.grid.enabled else self.images()
         covered = [
-            own
-            for own in self.images()
-            if is_tissue(own) and own is not layer and overlap(own, layer)
+            own for own in rivals if is_tissue(own) and own is not layer and overlap(own, layer)
         ]
-        for other in () if grid_view else covered:
+        for other in covered:
             other.visible = False
         layer.visible = True
         for desk in self.desks.values():
             if desk.source.layer is layer:
                 desk.outputs.come_back()
-            elif desk.source.layer in covered and not grid_view:
+            elif desk.source.layer in covered:
                 desk.outputs.step_back()
         self.choose(layer)
 
@@ -132,16 +124,13 @@ class Workbench:
                 desk.stain_changes = {}
         self.params = self.params.updated(changes)
         if _CHOICE_OF_VECTORS & changes.keys():  # the newest choice replaces picks and the lock
-            self.locked = {}
-            if self.desk is not None:
-                self.desk.stain_changes = {}
+            self._forget_chosen_vectors()
         self.preview()
 
     def adopt(self, params: RoiParams, model: Model | None, *, learning: bool) -> None:
         """Take on saved settings whole."""
-        self.params, self.model, self.learning, self.locked = params, model, learning, {}
-        if self.desk is not None:
-            self.desk.stain_changes = {}
+        self.params, self.model, self.learning = params, model, learning
+        self._forget_chosen_vectors()
         self.changed.emit()
 
     def preview(self) -> None:
@@ -155,6 +144,16 @@ class Workbench:
         for desk in list(self.desks.values()):
             self._release(desk)
         self.jobs.cancel()
+
+    def _forget_chosen_vectors(self) -> None:
+        self.locked = {}
+        if self.desk is not None:
+            self.desk.stain_changes = {}
+
+    def _announce_results(self) -> None:
+        """The current desk is another, so every result that widgets show is too."""
+        for signal in (self.presented, self.measured, self.compared, self.reviewed):
+            signal.emit()
 
     def _watch(self, layer: Any) -> None:
         layer.events.name.connect(self._renamed)
@@ -222,8 +221,7 @@ class Workbench:
         del self.desks[desk.source]
         if self.desk is desk:
             self.desk = None
-            for signal in (self.presented, self.measured, self.compared, self.reviewed):
-                signal.emit()
+            self._announce_results()
         try:
             desk.close()
         except StainsightError as error:

@@ -155,9 +155,8 @@ class CorrectPanel(Panel):
     def _export(self) -> None:
         layer, desk = self._rois(), self.bench.current()
         if choice := self.ask_stem("Export RoIs", ".geojson"):
-            assert desk.result is not None
-            assert desk.result.found is not None
-            (stem, overwrite), found = choice, desk.result.found
+            assert desk.found is not None
+            (stem, overwrite), found = choice, desk.found
             labels, crops = layer.labels.copy(), self.crops.value
             self.bench.jobs.start(
                 ("export", stem),

@@ -94,7 +94,7 @@ class RoisPanel(Panel):
 
     def _find(self) -> None:
         desk = self.bench.current()
-        desk.within = self._within(Grid(desk.shape).scaled(max(max(desk.shape) / _AREA_PIXELS, 1)))
+        desk.within = self._within(Grid(desk.shape).at_most(_AREA_PIXELS))
         desk.find()
 
     def _within(self, grid: Grid) -> Array | None:
