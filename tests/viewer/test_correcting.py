@@ -242,6 +242,16 @@ def test_unsaved_edits_are_offered_back_after_a_crash(user, field, qtbot, autosa
     assert ss.load_work(kept).edits[15, [15, 60]].all()
 
 
+def test_edits_restored_before_any_run_stay_on_disk(user, field, autosave_folder):
+    user.use("paint")
+    user.drag(GLASS)
+    reopened(user, field.rgb)
+    user.press(user.header.restore)
+    assert user.mask[GLASS]
+    (kept,) = autosave_folder.iterdir()
+    assert ss.load_work(kept).edits[GLASS] == 1
+
+
 def test_replaced_pixels_are_analysed_and_saved_as_the_new_image(user, field, tmp_path):
     flipped = field.rgb[::-1].copy()
     user.viewer.layers["field"].data = flipped

@@ -144,6 +144,9 @@ class Keeper:
             if recovering:
                 self._revision += 1
                 desk.proposal = work.proposal
+                # Before the first run there is nothing to snapshot, and the work is all there is.
+                assert self._autosave is not None
+                self._autosave.write(work, 2 * self._revision)
                 self.flush()
                 self.discard()
 
