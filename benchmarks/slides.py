@@ -13,7 +13,7 @@ import tifffile
 from common import FIELD, arguments, command, in_turn, table, tissue
 
 import stainsight as ss
-from stainsight.grid import resample_labels
+from stainsight.core.grid import resample_labels
 
 TILE, MPP = 256, 0.25
 SIDES = (14_336, 45_056)  # 0.2 and 2 gigapixels

@@ -19,7 +19,7 @@ from skimage.color import rgb2hed
 from threadpoolctl import threadpool_limits
 
 import stainsight as ss
-from stainsight.polygons import fill_polygons
+from stainsight.regions.polygons import fill_polygons
 
 SIZES = {"256²": (256, 256), "1280×1024": FIELD, "4096²": (4096, 4096), "8192²": (8192, 8192)}
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 import stainsight as ss
-from stainsight.io import annotations
-from stainsight.polygons import fill_polygons, trace_labels
+from stainsight.regions import annotations
+from stainsight.regions.polygons import fill_polygons, trace_labels
 
 
 def square(x, y, side):

@@ -13,8 +13,8 @@ from making import dice
 from sklearn import metrics
 
 import stainsight as ss
-from stainsight.parameters import bounds
-from stainsight.settings import PARAMETERS
+from stainsight.analysis.settings import PARAMETERS
+from stainsight.core.parameters import bounds
 
 FORMS = {
     "rgba": lambda rgb: np.dstack([rgb, np.full(rgb.shape[:2], 255, np.uint8)]),

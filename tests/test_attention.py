@@ -6,11 +6,12 @@ from scipy import ndimage
 from skimage.filters import rank, threshold_otsu
 
 import stainsight as ss
-from stainsight import samples, stages
+from stainsight.analysis import stages
 from stainsight.attention.disorder import coherence, local_entropy
 from stainsight.attention.pooling import split_attention
 from stainsight.attention.structures import segment
-from stainsight.regions import label_regions
+from stainsight.regions.labels import label_regions
+from stainsight.samples import bundled as samples
 
 
 def test_the_nests_are_found_with_every_map(field):

@@ -7,9 +7,9 @@ from skimage.measure import regionprops
 from sklearn.metrics import roc_auc_score
 
 import stainsight as ss
-from stainsight import stages
+from stainsight.analysis import stages
 from stainsight.evaluation.scores import roc_curve
-from stainsight.truth import truth_marks
+from stainsight.regions.truth import truth_marks
 
 
 def test_undefined_scores_are_nan_and_means_skip_them():

@@ -6,7 +6,7 @@ from making import save
 from PIL import Image
 
 import stainsight as ss
-from stainsight import samples
+from stainsight.samples import bundled as samples
 
 
 def sixteen(rgb):

@@ -12,8 +12,8 @@ import tifffile
 from making import dice
 
 import stainsight as ss
-from stainsight import samples
 from stainsight.cli import main
+from stainsight.samples import bundled as samples
 
 RELEASE = Path(__file__).parent / "stored" / "0.1.0"
 SAMPLES = pytest.mark.parametrize("name", ["skin", "carcinoma"])

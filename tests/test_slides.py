@@ -6,10 +6,10 @@ import tifffile
 from making import corrupt_tile, deepest, dice, disc, pyramid
 
 import stainsight as ss
+from stainsight.analysis import tiled
 from stainsight.cli import main
-from stainsight.grid import resample_labels
-from stainsight.io.slide import LazyImage
-from stainsight.slides import tiled
+from stainsight.core.grid import resample_labels
+from stainsight.core.image import LazyImage
 
 READERS = pytest.mark.parametrize("ome", [False, True], ids=["openslide", "tifffile"])
 

@@ -6,7 +6,7 @@ from literal_algorithm import deconvolve
 from making import disc, smooth_noise, stained
 
 import stainsight as ss
-from stainsight import samples
+from stainsight.samples import bundled as samples
 
 WHITE = (255, 255, 255)
 

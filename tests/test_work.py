@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import stainsight as ss
-from stainsight.edits import Edits
+from stainsight.regions.marks import Edits
 
 STORED = Path(__file__).parent / "stored"
 

@@ -8,7 +8,7 @@ from qtpy.QtTest import QTest
 
 import stainsight as ss
 from stainsight.cli import main
-from stainsight.work import fingerprint
+from stainsight.workflows.work import fingerprint
 
 GLASS = (15, 15)
 

@@ -13,7 +13,7 @@ from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QAbstractButton, QComboBox, QWidget
 
 import stainsight as ss
-from stainsight import stages
+from stainsight.analysis import stages
 from stainsight.io.tiff_levels import TiffLevel
 from stainsight.napari import reader, sample_layers, widgets, writer
 from stainsight.napari.launch import open_viewer

@@ -3,10 +3,10 @@
 import cv2
 import numpy as np
 
-from stainsight.arrays import Array
-from stainsight.attention.field import Field
-from stainsight.filters import blur, magnitude
-from stainsight.parameters import Params, setting
+from stainsight.attention.working import WorkingImage
+from stainsight.core.arrays import Array
+from stainsight.core.filters import blur, magnitude
+from stainsight.core.parameters import Params, setting
 
 _BINS = 8
 
@@ -31,12 +31,14 @@ class DisorderParams(Params):
     )
 
 
-def disorder_map(field: Field, tissue: Array, strong: float, params: DisorderParams) -> Array:
+def disorder_map(
+    working: WorkingImage, tissue: Array, strong: float, params: DisorderParams
+) -> Array:
     """In [0, 1]. `strong` is a high basophilia, which sets the histogram's range."""
-    side = max(2 * int(field.cells(params.window) / 2) + 1, 5)
-    levels = np.minimum(np.sqrt(field.basophilia / strong) * _BINS, _BINS - 1).astype(np.uint8)
+    side = max(2 * int(working.pixels(params.window) / 2) + 1, 5)
+    levels = np.minimum(np.sqrt(working.basophilia / strong) * _BINS, _BINS - 1).astype(np.uint8)
     entropy = local_entropy(levels, side) / np.float32(np.log2(_BINS))
-    incoherence = 1 - coherence(field.density[..., 1], 0.8 * side)
+    incoherence = 1 - coherence(working.density[..., 1], 0.8 * side)
     share = np.float32(params.incoherence)
     return (entropy ** (1 - share) * incoherence**share).clip(0, 1) * tissue
 

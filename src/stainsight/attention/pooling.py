@@ -3,11 +3,11 @@
 import cv2
 import numpy as np
 
-from stainsight.arrays import Array
-from stainsight.attention.field import Field
 from stainsight.attention.structures import pool
-from stainsight.filters import blur_within, disc, tissue_sample
-from stainsight.parameters import Params, setting
+from stainsight.attention.working import WorkingImage
+from stainsight.core.arrays import Array
+from stainsight.core.filters import blur_within, disc, tissue_sample
+from stainsight.core.parameters import Params, setting
 
 _SMOOTHING_UM = 5.0
 _LEAST_HEMATOXYLIN = 0.02
@@ -27,7 +27,7 @@ class AttentionParams(Params):
 
 
 def attention_map(
-    field: Field,
+    working: WorkingImage,
     tissue: Array,
     strong: float,
     saliency: Array,
@@ -37,11 +37,11 @@ def attention_map(
 ) -> Array:
     """In [0, 1]. `strong` is a high basophilia."""
     # An opening drops lone nuclei, such as lymphocytes in stroma, and keeps sheets of cells.
-    sheets = cv2.morphologyEx(field.basophilia, cv2.MORPH_OPEN, disc(max(field.cells(2), 1)))
+    sheets = cv2.morphologyEx(working.basophilia, cv2.MORPH_OPEN, disc(max(working.pixels(2), 1)))
     attention = np.minimum(sheets / (1.2 * strong), 1) ** params.hematoxylin
     attention *= (0.02 + 0.98 * saliency) ** params.saliency * disorder**params.disorder
     attention += params.pooling * (pool(attention, structures)[structures] - attention)
-    return (blur_within(attention, tissue, _sigma(field)) * tissue).clip(0, 1)
+    return (blur_within(attention, tissue, _sigma(working)) * tissue).clip(0, 1)
 
 
 def split_attention(attention: Array, tissue: Array) -> tuple[float, float]:
@@ -56,14 +56,14 @@ def split_attention(attention: Array, tissue: Array) -> tuple[float, float]:
 
 
 def attention_evidence(
-    field: Field, tissue: Array, attention: Array, split: tuple[float, float]
+    working: WorkingImage, tissue: Array, attention: Array, split: tuple[float, float]
 ) -> Array:
     """The log-odds of RoI with no training. Tissue without hematoxylin is never RoI."""
     threshold, spread = split
-    hematoxylin = blur_within(field.hematoxylin, tissue, _sigma(field))
+    hematoxylin = blur_within(working.hematoxylin, tissue, _sigma(working))
     cellular = 4 * (hematoxylin / _LEAST_HEMATOXYLIN - 1)
     return np.minimum(2 * (attention - threshold) / spread, cellular).clip(-6, 6)
 
 
-def _sigma(field: Field) -> float:
-    return max(field.cells(_SMOOTHING_UM), 1.5)
+def _sigma(working: WorkingImage) -> float:
+    return max(working.pixels(_SMOOTHING_UM), 1.5)

@@ -9,11 +9,11 @@ from functools import cache
 import cv2
 import numpy as np
 
-from stainsight.arrays import Array
-from stainsight.attention.field import Field
-from stainsight.filters import magnitude, tissue_sample
-from stainsight.parallel import map_threads
-from stainsight.parameters import Params, setting
+from stainsight.attention.working import WorkingImage
+from stainsight.core.arrays import Array
+from stainsight.core.filters import magnitude, tissue_sample
+from stainsight.core.parameters import Params, setting
+from stainsight.core.threads import map_threads
 
 CONSPICUITIES = ("intensity", "colour", "orientation")
 _CENTRES, _SURROUNDS = (0, 1, 2), (3, 4)
@@ -41,10 +41,10 @@ class ConspicuityFit:
 
 
 def conspicuity_maps(
-    field: Field, tissue: Array, fit: ConspicuityFit | None = None
+    working: WorkingImage, tissue: Array, fit: ConspicuityFit | None = None
 ) -> tuple[Array, ConspicuityFit]:
     """The three conspicuity maps in [0, 1], (3, H, W), and the constants that made them."""
-    light = cv2.exp(field.density * np.float32(-np.log(10)))
+    light = cv2.exp(working.density * np.float32(-np.log(10)))
     if fit is None:
         depth = min(max(int(np.log2(min(tissue.shape))), 3), _CENTRES[-1] + _SURROUNDS[-1])
         fit = ConspicuityFit(depth, tuple(tissue_sample(light, tissue).mean(0).tolist()), {})

@@ -10,11 +10,11 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from stainsight.arrays import Array
-from stainsight.attention.field import Field
-from stainsight.filters import blur_within
-from stainsight.parallel import kernel
-from stainsight.parameters import Params, setting
+from stainsight.attention.working import WorkingImage
+from stainsight.core.arrays import Array
+from stainsight.core.filters import blur_within
+from stainsight.core.parameters import Params, setting
+from stainsight.core.threads import kernel
 
 _STEPS = 4096
 _SMOOTHING_UM = 4.0
@@ -32,18 +32,18 @@ class StructureParams(Params):
 
 
 def find_structures(
-    field: Field, tissue: Array, strong: Sequence[float], params: StructureParams
+    working: WorkingImage, tissue: Array, strong: Sequence[float], params: StructureParams
 ) -> Array:
     """Int32 ids from 1 on the tissue, 0 elsewhere. `strong` scales hematoxylin and eosin."""
-    sigma = max(field.cells(_SMOOTHING_UM), 1)
+    sigma = max(working.pixels(_SMOOTHING_UM), 1)
     # The grouping is chaotic in these scales, so a sample and the whole must agree on them exactly.
     first, second = (2 ** (round(2 * math.log2(own)) / 2) for own in strong)
     squares = np.zeros(tissue.shape, np.float32)
-    for stain, scale in ((field.hematoxylin, first), (field.eosin, 2 * second)):
+    for stain, scale in ((working.hematoxylin, first), (working.eosin, 2 * second)):
         smooth = blur_within(stain, tissue, sigma)
         for across in (0, 1):
             squares += cv2.Scharr(smooth, -1, across, 1 - across, scale=1 / (32 * scale)) ** 2
-    smallest = max(field.cells(params.size) ** 2, 4)
+    smallest = max(working.pixels(params.size) ** 2, 4)
     return segment(np.sqrt(squares), tissue.copy(), 0.001 * params.merging * smallest, smallest)
 
 

@@ -3,11 +3,11 @@
 import cv2
 import numpy as np
 
-from stainsight.arrays import Array
-from stainsight.attention.field import Field
-from stainsight.filters import blur, disc, small_parts
-from stainsight.parallel import kernel
-from stainsight.parameters import Params, setting
+from stainsight.attention.working import WorkingImage
+from stainsight.core.arrays import Array
+from stainsight.core.filters import blur, disc, small_parts
+from stainsight.core.parameters import Params, setting
+from stainsight.core.threads import kernel
 from stainsight.stains.foreign import has_odd_hue
 
 _ODD, _GREEN, _BLACK = 1, 2, 4
@@ -26,29 +26,29 @@ class TissueParams(Params):
     gap: float = setting(6.0, "Gaps", "Narrower gaps count as tissue.", unit="µm", ge=0, le=100)
 
 
-def tissue_mask(field: Field, params: TissueParams) -> tuple[Array, Array]:
+def tissue_mask(working: WorkingImage, params: TissueParams) -> tuple[Array, Array]:
     """Boolean masks of the tissue, and of the ink that hides some of the image."""
-    smooth = blur(field.density, max(field.cells(2), 0.7))
-    stained, ink = np.empty((2, *field.grid.shape), np.uint8)
-    vectors = field.vectors[:2].astype(np.float32)
-    _classify(field.density, smooth, vectors, params.min_density, stained, ink)
+    smooth = blur(working.density, max(working.pixels(2), 0.7))
+    stained, ink = np.empty((2, *working.grid.shape), np.uint8)
+    vectors = working.vectors[:2].astype(np.float32)
+    _classify(working.density, smooth, vectors, params.min_density, stained, ink)
     stained = cv2.medianBlur(stained, 3)
-    stained = cv2.morphologyEx(stained, cv2.MORPH_CLOSE, disc(field.cells(params.gap / 2)))
+    stained = cv2.morphologyEx(stained, cv2.MORPH_CLOSE, disc(working.pixels(params.gap / 2)))
     hidden = np.zeros(ink.shape, bool)
     for kind, speck, fringe in _MARKS:
         marks = ink & kind > 0
-        marks &= ~small_parts(marks, field.cells(speck) ** 2)
+        marks &= ~small_parts(marks, working.pixels(speck) ** 2)
         if marks.any():
             # The wider a mark, the further its edge fades.
             wide = cv2.dilate(marks.view(np.uint8), None).astype(np.float32)
-            hidden |= blur(wide, max(field.cells(fringe), 1)) + wide > 0.08
+            hidden |= blur(wide, max(working.pixels(fringe), 1)) + wide > 0.08
     return stained > hidden, hidden
 
 
-def near_tissue(field: Field, tissue: Array) -> Array:
+def near_tissue(working: WorkingImage, tissue: Array) -> Array:
     """The tissue and the glass close enough to it to be a lumen."""
     distance = cv2.distanceTransform((~tissue).view(np.uint8), cv2.DIST_L2, 3)
-    return distance <= field.cells(_LUMEN_UM)
+    return distance <= working.pixels(_LUMEN_UM)
 
 
 @kernel

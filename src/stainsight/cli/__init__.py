@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from stainsight.cli.commands import app
-from stainsight.errors import StainsightError
+from stainsight.core.errors import StainsightError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -10,24 +10,24 @@ import imagecodecs
 from rich.console import Console
 from rich.progress import track
 
-from stainsight import samples
+from stainsight.analysis.pipeline import find_rois, settings_for
+from stainsight.analysis.settings import load_params, parse_value, save_params
 from stainsight.cli.options import Classes, Settings
 from stainsight.cohorts import summaries
 from stainsight.cohorts.folders import train_from_folders
 from stainsight.cohorts.inputs import Case, find_cases, pair_cases
 from stainsight.cohorts.jobs import EvaluateJob, FindJob, Job, SeparateJob, SweepJob
 from stainsight.cohorts.runner import Outcome, run_cohort, without_nan
-from stainsight.errors import StainsightError
+from stainsight.core.errors import StainsightError
+from stainsight.core.grid import ASSUMED_MPP, check_mpp
 from stainsight.evaluation.overlay import overlay
 from stainsight.evaluation.scores import SCORE_TITLES, Scores, compare, mean_scores, percent
-from stainsight.evaluation.sweeps import parse_values, plan_sweep
-from stainsight.grid import ASSUMED_MPP, check_mpp
 from stainsight.io.atomic import refuse_existing, write_bytes
-from stainsight.io.masks import ClassChoice
-from stainsight.pipeline import find_rois, settings_for
 from stainsight.recognition.model import load_model
-from stainsight.settings import load_params, parse_value, save_params
-from stainsight.truth import truth_marks
+from stainsight.regions.choice import ClassChoice
+from stainsight.regions.truth import truth_marks
+from stainsight.samples import bundled as samples
+from stainsight.workflows.sweeps import parse_values, plan_sweep
 
 AnyJob = TypeVar("AnyJob", bound=Job)
 

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from cyclopts import App, Parameter
 
 from stainsight.cli.options import Classes, ModelFile, OptionalOutput, Output, Scheduler, Settings
-from stainsight.errors import StainsightError
+from stainsight.core.errors import StainsightError
 from stainsight.io.versioned import software
 
 app = App(
@@ -139,7 +139,7 @@ def sweep(
 @app.command
 def parameters() -> None:
     """List every parameter, as a Markdown table."""
-    from stainsight.settings import parameter_table
+    from stainsight.analysis.settings import parameter_table
 
     print(parameter_table())
 

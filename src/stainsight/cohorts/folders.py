@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from stainsight.cohorts.inputs import Case, pair_cases
-from stainsight.errors import StainsightError, naming
-from stainsight.io.masks import IGNORED, ClassChoice, read_truth
+from stainsight.core.errors import StainsightError, naming
+from stainsight.io.masks import read_truth
 from stainsight.io.slide_files import file_mpp, load_image
 from stainsight.recognition.model import Model
-from stainsight.training import train
+from stainsight.regions.choice import IGNORED, ClassChoice
+from stainsight.workflows.training import train
 
 
 def train_from_folders(

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from stainsight.errors import StainsightError
+from stainsight.core.errors import StainsightError
 from stainsight.io.images import IMAGE_SUFFIXES
 from stainsight.io.masks import TRUTH_SUFFIXES
 from stainsight.io.slide_files import VENDOR_SUFFIXES

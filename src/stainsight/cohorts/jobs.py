@@ -8,20 +8,21 @@ from typing import Any, ClassVar
 import imagecodecs
 import numpy as np
 
-from stainsight.arrays import Array
+from stainsight.analysis.pipeline import Analysis
+from stainsight.analysis.settings import RoiParams
 from stainsight.cohorts.inputs import Case
-from stainsight.errors import naming
+from stainsight.core.arrays import Array
+from stainsight.core.errors import naming
 from stainsight.evaluation.overlay import overlay
 from stainsight.evaluation.scores import count_pixels
-from stainsight.evaluation.sweeps import sweep
-from stainsight.exports import describe_run, export_rois, export_stains
 from stainsight.io.atomic import write_bytes
-from stainsight.io.masks import IGNORED, ClassChoice, read_truth
+from stainsight.io.masks import read_truth
 from stainsight.io.slide_files import load_image
-from stainsight.pipeline import Analysis
 from stainsight.recognition.model import Model
-from stainsight.settings import RoiParams
-from stainsight.truth import marks_as_mask, truth_marks
+from stainsight.regions.choice import IGNORED, ClassChoice
+from stainsight.regions.truth import marks_as_mask, truth_marks
+from stainsight.workflows.exports import describe_run, export_rois, export_stains
+from stainsight.workflows.sweeps import sweep
 
 _THUMBNAIL = 480
 

@@ -11,11 +11,11 @@ from typing import Any
 
 from stainsight.cohorts.inputs import Case
 from stainsight.cohorts.jobs import Job
-from stainsight.errors import StainsightError
+from stainsight.core.errors import StainsightError
+from stainsight.core.scheduling import run_tasks
 from stainsight.io.atomic import read_bytes, staging, write_text
 from stainsight.io.slide_files import is_slide
 from stainsight.io.versioned import parse_json, stamped, unstamped
-from stainsight.slides.scheduling import run_tasks
 
 _KIND, _VERSION = "run", 1
 

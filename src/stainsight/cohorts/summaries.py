@@ -10,12 +10,12 @@ import numpy as np
 from stainsight.cohorts.jobs import EvaluateJob, FindJob, Job
 from stainsight.cohorts.report import html_report
 from stainsight.cohorts.runner import Outcome, read_receipt
-from stainsight.errors import StainsightError
+from stainsight.core.errors import StainsightError
 from stainsight.evaluation.measurements import AREA_COLUMNS
 from stainsight.evaluation.scores import SCORE_NAMES, Scores
-from stainsight.evaluation.sweeps import Sweep
 from stainsight.io.atomic import refuse_existing, staging, write_text
 from stainsight.io.tables import read_settings, write_table
+from stainsight.workflows.sweeps import Sweep
 
 SUMMARY, SCORES, REPORT = "summary.csv", "scores.csv", "report.html"
 

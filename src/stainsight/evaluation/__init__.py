@@ -1,1 +1,1 @@
-"""Scores and parameter sweeps."""
+"""Scores, measurements and pictures of a result."""

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from stainsight.arrays import Array
-from stainsight.errors import StainsightError
-from stainsight.filters import tissue_sample
-from stainsight.found import Found
-from stainsight.parallel import kernel, map_threads
+from stainsight.analysis.found import Found
+from stainsight.core.arrays import Array
+from stainsight.core.errors import StainsightError
+from stainsight.core.filters import tissue_sample
+from stainsight.core.threads import kernel, map_threads
 
 REGION_COLUMNS = (
     *("label", "area_px", "area_um2", "x", "y", "left", "top", "right", "bottom"),

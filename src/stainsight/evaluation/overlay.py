@@ -4,11 +4,11 @@ import cv2
 import numpy as np
 from PIL import ImageColor
 
-from stainsight.arrays import Array
+from stainsight.analysis.found import Found
+from stainsight.core.arrays import Array
+from stainsight.core.grid import resample, resample_labels
 from stainsight.evaluation.scores import HIT, OUTCOME_COLOURS, outcomes
-from stainsight.found import Found
-from stainsight.grid import resample, resample_labels
-from stainsight.slides.stains import SlideStains
+from stainsight.stains.lazy import SlideStains
 
 
 def overlay(found: Found, marks: Array | None = None, side: int = 1200) -> Array:

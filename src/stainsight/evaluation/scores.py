@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from stainsight.arrays import Array, as_mask
-from stainsight.found import Found
-from stainsight.grid import Grid
-from stainsight.parallel import kernel
-from stainsight.regions import label_regions
-from stainsight.truth import truth_marks
+from stainsight.analysis.found import Found
+from stainsight.core.arrays import Array, as_mask
+from stainsight.core.grid import Grid
+from stainsight.core.threads import kernel
+from stainsight.regions.labels import label_regions
+from stainsight.regions.truth import truth_marks
 
 SCORE_TITLES = {
     "sensitivity": "Sensitivity",

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from stainsight.errors import StainsightError, naming
-from stainsight.io.annotations import Annotations
+from stainsight.core.errors import StainsightError, naming
 from stainsight.io.atomic import read_bytes
 from stainsight.io.geojson import parse_geojson
 from stainsight.io.imagej import parse_imagej
 from stainsight.io.xml_outlines import parse_xml
+from stainsight.regions.annotations import Annotations
 
 MAX_ANNOTATION_BYTES = 2**28
 ANNOTATION_SUFFIXES = (".geojson", ".json", ".xml", ".annotations", ".roi", ".zip")

@@ -10,11 +10,11 @@ from typing import TypeVar
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from stainsight.arrays import Array
-from stainsight.errors import StainsightError
+from stainsight.core.arrays import Array
+from stainsight.core.errors import StainsightError
+from stainsight.core.parameters import describe
 from stainsight.io.atomic import read_bytes, writing
 from stainsight.io.versioned import parse_json, stamped, unstamped
-from stainsight.parameters import describe
 
 MAX_ARCHIVE_BYTES = 2**31
 _DOCUMENT = "info.json"

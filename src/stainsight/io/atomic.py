@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from stainsight.errors import StainsightError
+from stainsight.core.errors import StainsightError
 
 
 @contextmanager

@@ -7,13 +7,13 @@ from typing import Any
 
 import shapely
 
-from stainsight.arrays import Array, as_mask
-from stainsight.errors import StainsightError
-from stainsight.grid import Grid
-from stainsight.io.annotations import UNCLASSIFIED, Outline, OutlineBuilder
+from stainsight.core.arrays import Array, as_mask
+from stainsight.core.errors import StainsightError
+from stainsight.core.grid import Grid
 from stainsight.io.atomic import write_text
 from stainsight.io.versioned import parse_json, software
-from stainsight.polygons import trace_labels
+from stainsight.regions.annotations import UNCLASSIFIED, Outline, OutlineBuilder
+from stainsight.regions.polygons import trace_labels
 
 _NO_AREA = ("Point", "MultiPoint", "LineString", "MultiLineString")
 _COLOUR = (0, 220, 120)

@@ -8,8 +8,8 @@ from typing import Any
 import shapely
 from roifile import ROI_TYPE, ImagejRoi
 
-from stainsight.errors import StainsightError
-from stainsight.io.annotations import UNCLASSIFIED, Outline, OutlineBuilder
+from stainsight.core.errors import StainsightError
+from stainsight.regions.annotations import UNCLASSIFIED, Outline, OutlineBuilder
 
 _AREAS = (ROI_TYPE.POLYGON, ROI_TYPE.FREEHAND, ROI_TYPE.TRACED, ROI_TYPE.RECT, ROI_TYPE.OVAL)
 

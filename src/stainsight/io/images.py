@@ -14,9 +14,9 @@ import tifffile
 from defusedxml.ElementTree import fromstring
 from PIL import JpegImagePlugin, PngImagePlugin
 
-from stainsight.arrays import Array, check_size, to_rgb
-from stainsight.errors import StainsightError, naming
-from stainsight.grid import MPP_RANGE, credible_mpp
+from stainsight.core.arrays import Array, check_size, to_rgb
+from stainsight.core.errors import StainsightError, naming
+from stainsight.core.grid import MPP_RANGE, credible_mpp
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff")
 _MICRONS_IN = {2: 25_400, 3: 10_000, 4: 1000, 5: 1}  # TIFF's resolution units

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from stainsight.errors import StainsightError, naming
+from stainsight.core.errors import StainsightError, naming
 from stainsight.io.atomic import read_bytes, write_text
 from stainsight.io.versioned import parse_json
 from stainsight.stains.params import StainParams

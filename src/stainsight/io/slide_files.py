@@ -8,11 +8,11 @@ import numpy as np
 import openslide
 import tifffile
 
-from stainsight.arrays import Array
-from stainsight.errors import StainsightError
-from stainsight.grid import credible_mpp
+from stainsight.core.arrays import Array
+from stainsight.core.errors import StainsightError
+from stainsight.core.grid import credible_mpp
+from stainsight.core.image import LazyImage, Slide
 from stainsight.io import images
-from stainsight.io.slide import LazyImage, Slide
 from stainsight.io.tiff_levels import TiffLevel, corrupt_tile, tiff_levels
 
 VENDOR_SUFFIXES = (
@@ -29,6 +29,7 @@ def open_image(path: str | Path) -> Slide:
     with images.decoding(path):
         slide = _open(file)
         _check_slide_size(*slide.grid.shape)
+        slide.reopen = partial(open_image, file)
         return slide
 
 

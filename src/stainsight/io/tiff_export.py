@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from stainsight.arrays import Array
+from stainsight.core.arrays import Array
+from stainsight.core.threads import map_threads
 from stainsight.io.atomic import writing
 from stainsight.io.versioned import software
-from stainsight.parallel import map_threads
 
 _TILE = 512
 _DEFLATE: dict[str, Any] = {"compression": "zlib", "compressionargs": {"level": 1}}

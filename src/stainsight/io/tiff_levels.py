@@ -10,11 +10,11 @@ import numpy as np
 import simplejpeg
 import tifffile
 
-from stainsight.arrays import Array
-from stainsight.errors import StainsightError
+from stainsight.core.arrays import Array
+from stainsight.core.errors import StainsightError
+from stainsight.core.image import LazyImage
+from stainsight.core.threads import map_threads
 from stainsight.io.images import segment_shape
-from stainsight.io.slide import LazyImage
-from stainsight.parallel import map_threads
 
 # Adobe's marker for a JPEG whose components are RGB, which Aperio's tiles lack.
 _NOT_YCBCR = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"

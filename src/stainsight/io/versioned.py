@@ -4,7 +4,7 @@ import json
 from functools import cache
 from typing import Any
 
-from stainsight.errors import StainsightError
+from stainsight.core.errors import StainsightError
 
 
 @cache

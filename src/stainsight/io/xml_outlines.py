@@ -6,8 +6,8 @@ from xml.etree.ElementTree import Element, ParseError
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import fromstring
 
-from stainsight.errors import StainsightError
-from stainsight.io.annotations import UNCLASSIFIED, Outline, OutlineBuilder, with_holes
+from stainsight.core.errors import StainsightError
+from stainsight.regions.annotations import UNCLASSIFIED, Outline, OutlineBuilder, with_holes
 
 _ASAP_AREAS = ("polygon", "spline", "rectangle")
 _ASAP_HOLES = ("exclusion", "_2")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from platformdirs import user_state_path
 
-from stainsight.work import WORK_SUFFIX, Work
+from stainsight.workflows.work import WORK_SUFFIX, Work
 
 
 def autosave_folder() -> Path:

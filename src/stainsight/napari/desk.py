@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from stainsight.arrays import Array
-from stainsight.cache import Progress
-from stainsight.edits import Edits
-from stainsight.exports import describe_run
-from stainsight.found import Found
-from stainsight.grid import Grid, resample_labels
+from stainsight.analysis.found import Found
+from stainsight.analysis.pipeline import Analysis
+from stainsight.analysis.settings import RoiParams
+from stainsight.core.arrays import Array
+from stainsight.core.cache import Progress
+from stainsight.core.grid import Grid, resample_labels
 from stainsight.napari import views
 from stainsight.napari.keeper import Keeper
 from stainsight.napari.marked_labels import MarkedLabels
@@ -18,9 +18,9 @@ from stainsight.napari.outputs import Outputs
 from stainsight.napari.review import Review
 from stainsight.napari.scoreboard import Scoreboard
 from stainsight.napari.source import Source, own_metadata
-from stainsight.pipeline import Analysis
-from stainsight.settings import RoiParams
+from stainsight.regions.marks import Edits
 from stainsight.stains.result import Stains
+from stainsight.workflows.exports import describe_run
 
 if TYPE_CHECKING:
     from stainsight.napari.workbench import Workbench

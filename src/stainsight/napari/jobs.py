@@ -9,8 +9,8 @@ from napari.utils.notifications import notification_manager, show_error
 from psygnal import Signal as PlainSignal
 from qtpy.QtCore import QObject, Qt, QTimer, Signal
 
-from stainsight.cache import Progress
-from stainsight.errors import StainsightError
+from stainsight.core.cache import Progress
+from stainsight.core.errors import StainsightError
 
 
 class _Cancelled(Exception):

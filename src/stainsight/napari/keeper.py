@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 from qtpy.QtCore import QTimer
 
-from stainsight.arrays import Array
-from stainsight.edits import Edits
-from stainsight.errors import StainsightError
-from stainsight.grid import resample_labels
+from stainsight.analysis.pipeline import Analysis
+from stainsight.core.arrays import Array
+from stainsight.core.errors import StainsightError
+from stainsight.core.grid import resample_labels
 from stainsight.napari.autosave import Autosave, autosave_folder
 from stainsight.napari.marked_labels import MarkedLabels
-from stainsight.pipeline import Analysis
-from stainsight.work import WORK_SUFFIX, Work, fingerprint, load_work
+from stainsight.regions.marks import Edits
+from stainsight.workflows.work import WORK_SUFFIX, Work, fingerprint, load_work
 
 if TYPE_CHECKING:
     from stainsight.napari.desk import Desk

@@ -7,13 +7,13 @@ import numpy as np
 import shapely
 from napari.layers import Image, Labels, Points, Shapes
 
-from stainsight.arrays import Array
-from stainsight.errors import StainsightError
-from stainsight.grid import Grid, warp_labels
-from stainsight.io.annotations import UNCLASSIFIED, Annotations, Outline, OutlineBuilder
-from stainsight.io.masks import IGNORED, ClassChoice
+from stainsight.core.arrays import Array
+from stainsight.core.errors import StainsightError
+from stainsight.core.grid import Grid, warp_labels
 from stainsight.napari.source import Source, is_colour, own_metadata
-from stainsight.truth import stretched, truth_marks
+from stainsight.regions.annotations import UNCLASSIFIED, Annotations, Outline, OutlineBuilder
+from stainsight.regions.choice import IGNORED, ClassChoice
+from stainsight.regions.truth import stretched, truth_marks
 
 Truth = Callable[[Grid], Array]
 _PICK_RADIUS = 1.5

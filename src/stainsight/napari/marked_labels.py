@@ -12,9 +12,9 @@ import numpy as np
 from napari.layers import Labels
 from psygnal import Signal
 
-from stainsight.arrays import Array
-from stainsight.edits import Edits
-from stainsight.regions import label_regions, overridden
+from stainsight.core.arrays import Array
+from stainsight.regions.labels import label_regions, overridden
+from stainsight.regions.marks import Edits
 
 
 class MarkedLabels(Labels):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from napari.layers import Labels
 
-from stainsight.grid import Grid
+from stainsight.core.grid import Grid
 from stainsight.napari import METADATA
 from stainsight.napari.source import TRANSFORMS, Source, own_metadata
 from stainsight.napari.views import Picture

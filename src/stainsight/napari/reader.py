@@ -8,10 +8,10 @@ import napari
 import numpy as np
 import shapely
 
-from stainsight.errors import StainsightError
-from stainsight.grid import Grid
+from stainsight.core.errors import StainsightError
+from stainsight.core.grid import Grid
+from stainsight.core.image import Slide
 from stainsight.io.annotation_files import ANNOTATION_SUFFIXES, read_annotations
-from stainsight.io.slide import Slide
 from stainsight.io.slide_files import load_image
 from stainsight.napari import METADATA
 from stainsight.napari.source import Source, is_colour, own_metadata

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from stainsight import samples
 from stainsight.napari import METADATA
 from stainsight.napari.views import NOT_ROI_COLOUR, label_colours
+from stainsight.samples import bundled as samples
 
 
 def skin() -> list[tuple[Any, dict[str, Any], str]]:

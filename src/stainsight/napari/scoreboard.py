@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 from napari.layers import Labels
 
-from stainsight.arrays import Array
-from stainsight.cache import StageCache
+from stainsight.analysis.found import Found
+from stainsight.core.arrays import Array
+from stainsight.core.cache import StageCache
+from stainsight.core.grid import Grid
 from stainsight.evaluation import scores
 from stainsight.evaluation.measurements import Measurements, measure
-from stainsight.found import Found
-from stainsight.grid import Grid
 from stainsight.napari.views import Picture, label_colours
-from stainsight.regions import label_regions
+from stainsight.regions.labels import label_regions
 
 if TYPE_CHECKING:
     from stainsight.napari.desk import Desk

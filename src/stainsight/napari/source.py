@@ -11,11 +11,11 @@ from napari.layers import Image
 from napari.utils.transforms import CompositeAffine
 from scipy.linalg import block_diag
 
-from stainsight.arrays import Array, as_rgb
-from stainsight.errors import StainsightError
-from stainsight.grid import MPP_RANGE, Grid, credible_mpp
+from stainsight.core.arrays import Array, as_rgb
+from stainsight.core.errors import StainsightError
+from stainsight.core.grid import MPP_RANGE, Grid, credible_mpp
+from stainsight.core.image import LazyImage, Slide
 from stainsight.io.images import read_image
-from stainsight.io.slide import LazyImage, Slide
 from stainsight.io.slide_files import file_mpp
 from stainsight.napari import METADATA
 

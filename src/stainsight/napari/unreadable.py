@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from stainsight.arrays import Array
-from stainsight.errors import StainsightError
-from stainsight.io.slide import LazyImage
+from stainsight.core.arrays import Array
+from stainsight.core.errors import StainsightError
+from stainsight.core.image import LazyImage
 from stainsight.napari.jobs import report_error
 
 _SMALLEST = 128

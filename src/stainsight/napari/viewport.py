@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from stainsight.errors import StainsightError
-from stainsight.grid import Grid
+from stainsight.core.errors import StainsightError
+from stainsight.core.grid import Grid
 from stainsight.napari.source import Source
 
 

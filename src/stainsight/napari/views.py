@@ -8,12 +8,12 @@ import numpy as np
 from napari.layers import Image, Labels
 from napari.utils.colormaps import Colormap, CyclicLabelColormap
 
-from stainsight.arrays import Array
-from stainsight.found import Found
-from stainsight.grid import Grid
+from stainsight.analysis.found import Found
+from stainsight.core.arrays import Array
+from stainsight.core.grid import Grid
 from stainsight.napari.unreadable import striped_where_corrupt
-from stainsight.slides.stains import SlideStains
 from stainsight.stains.density import render
+from stainsight.stains.lazy import SlideStains
 from stainsight.stains.result import Stains
 
 ROI_COLOUR, REVIEW_COLOUR, NOT_ROI_COLOUR = "#00f078", "#ffe100", "#0060ff"

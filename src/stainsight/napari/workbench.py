@@ -9,13 +9,13 @@ from napari.layers import Image
 from psygnal import Signal
 from qtpy.QtWidgets import QApplication
 
-from stainsight.errors import StainsightError
+from stainsight.analysis.settings import RoiParams
+from stainsight.core.errors import StainsightError
 from stainsight.napari.desk import Desk
 from stainsight.napari.jobs import Jobs, report_error
 from stainsight.napari.source import Source, is_tissue, overlap, own_metadata
 from stainsight.recognition.model import Model
-from stainsight.settings import RoiParams
-from stainsight.warmup import warm_up
+from stainsight.workflows.warmup import warm_up
 
 _CHOICE_OF_VECTORS = {"stains.vectors", "stains.background", "stains.reference"}
 _BENCHES: "weakref.WeakKeyDictionary[Any, Workbench]" = weakref.WeakKeyDictionary()

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from stainsight.arrays import Array
-from stainsight.filters import blur, tissue_sample
-from stainsight.parallel import map_threads
+from stainsight.core.arrays import Array
+from stainsight.core.filters import blur, tissue_sample
+from stainsight.core.threads import map_threads
 
 _SURROUND = 6.5  # in working pixels
 _PENALTY = 0.1

@@ -9,10 +9,10 @@ from typing import Any
 import cv2
 import numpy as np
 
-from stainsight.arrays import Array
-from stainsight.errors import StainsightError
-from stainsight.grid import resample
-from stainsight.parallel import bands
+from stainsight.core.arrays import Array
+from stainsight.core.errors import StainsightError
+from stainsight.core.grid import resample
+from stainsight.core.threads import bands
 from stainsight.recognition.features import CELL
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"

@@ -11,10 +11,10 @@ from typing import Any
 import cv2
 import numpy as np
 
-from stainsight.arrays import Array
-from stainsight.filters import blur, disc, magnitude, tissue_sample
-from stainsight.grid import resample, resample_labels
-from stainsight.parallel import bands, kernel, map_threads
+from stainsight.core.arrays import Array
+from stainsight.core.filters import blur, disc, magnitude, tissue_sample
+from stainsight.core.grid import resample, resample_labels
+from stainsight.core.threads import bands, kernel, map_threads
 from stainsight.stains.result import Stains
 
 CELL = 8

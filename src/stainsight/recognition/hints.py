@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stainsight.arrays import Array
-from stainsight.grid import resample
-from stainsight.parallel import bands
+from stainsight.core.arrays import Array
+from stainsight.core.grid import resample
+from stainsight.core.threads import bands
 from stainsight.recognition.learner import cell_sample, spaced
 
 # The prior's weight, where a stroke's is 1, and how fast similarity falls with distance. Strokes

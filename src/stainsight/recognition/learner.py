@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stainsight.arrays import Array
-from stainsight.filters import sigmoid
+from stainsight.core.arrays import Array
+from stainsight.core.filters import sigmoid
 
 _CELLS_A_CLASS = 500
 _CENTRING = 0.4

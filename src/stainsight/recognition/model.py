@@ -7,9 +7,9 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
-from stainsight.arrays import Array
-from stainsight.errors import StainsightError, naming
-from stainsight.grid import ASSUMED_MPP, MPP_RANGE
+from stainsight.core.arrays import Array
+from stainsight.core.errors import StainsightError, naming
+from stainsight.core.grid import ASSUMED_MPP, MPP_RANGE
 from stainsight.io.archive import read_archive, write_archive
 from stainsight.recognition.features import FEATURE_COUNT, FINEST_MPP
 from stainsight.recognition.textons import DESCRIPTOR_LENGTH

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from stainsight.arrays import Array
-from stainsight.attention.field import Field
 from stainsight.attention.saliency import gabor_energy
 from stainsight.attention.structures import pool
-from stainsight.filters import tissue_sample
-from stainsight.grid import resample, resample_labels
+from stainsight.attention.working import WorkingImage
+from stainsight.core.arrays import Array
+from stainsight.core.filters import tissue_sample
+from stainsight.core.grid import resample, resample_labels
 from stainsight.recognition.features import CELL
 from stainsight.recognition.learner import Examples, spaced
 
@@ -38,9 +38,9 @@ class Scene:
     order: Array  # ids, by falling attention
 
 
-def cues(field: Field, disorder: Array) -> Array:
+def cues(working: WorkingImage, disorder: Array) -> Array:
     """Intensity, orientation energy, two colour opponents and entropy, (5, H, W)."""
-    red, green, blue = cv2.split(cv2.exp(field.density * np.float32(-np.log(10))))
+    red, green, blue = cv2.split(cv2.exp(working.density * np.float32(-np.log(10))))
     intensity = (red + green + blue) / 3
     orientation = sum(gabor_energy(intensity, degrees) for degrees in (0, 45, 90, 135))
     scale = np.maximum(intensity, 0.1)

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
-from stainsight.arrays import Array
-from stainsight.filters import blur
-from stainsight.grid import resample_labels
+from stainsight.core.arrays import Array
+from stainsight.core.filters import blur
+from stainsight.core.grid import resample_labels
 from stainsight.stains.density import WHITE, density_image
 
 _SIDE_SHARE = 0.55

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stainsight.arrays import Array
+from stainsight.core.arrays import Array
 from stainsight.stains.density import optical_density
 from stainsight.stains.presets import unit
 from stainsight.stains.result import Stains

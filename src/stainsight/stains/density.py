@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stainsight.arrays import Array
+from stainsight.core.arrays import Array
 
 WHITE = (255.0, 255.0, 255.0)
 

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from stainsight.arrays import Array, read_only
-from stainsight.parallel import bands, map_threads
+from stainsight.core.arrays import Array, read_only
+from stainsight.core.threads import bands, map_threads
 from stainsight.stains import solver
 from stainsight.stains.density import density_table
 

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stainsight.arrays import Array
-from stainsight.parallel import kernel
+from stainsight.core.arrays import Array
+from stainsight.core.threads import kernel
 from stainsight.stains.density import density_table
 from stainsight.stains.sampling import FAR, NEAR, Spots
 

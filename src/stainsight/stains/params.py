@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 
-from stainsight.parameters import Params, setting
+from stainsight.core.parameters import Params, setting
 from stainsight.stains.presets import NAMES, StainSet, are_distinct
 
 _Weight = Annotated[float, Field(gt=0, le=1e30)]

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stainsight.arrays import Array
+from stainsight.core.arrays import Array
 
 StainSet = Literal["H&E", "H-DAB", "H&E-DAB"]
 

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from skimage.metrics import structural_similarity
 
-from stainsight.arrays import Array, as_rgb
-from stainsight.errors import StainsightError
+from stainsight.core.arrays import Array, as_rgb
+from stainsight.core.errors import StainsightError
 from stainsight.stains.params import StainParams
 from stainsight.stains.presets import vector_angles
 from stainsight.stains.result import Stains

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from stainsight.arrays import Array
+from stainsight.core.arrays import Array
 from stainsight.stains.presets import StainSet, normal, preset_vectors, unit
 from stainsight.stains.sampling import quantile
 

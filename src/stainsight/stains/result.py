@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from stainsight.arrays import Array, read_only
-from stainsight.errors import StainsightError
+from stainsight.core.arrays import Array, read_only
+from stainsight.core.errors import StainsightError
 from stainsight.stains.density import density_image, render
 from stainsight.stains.fit import StainFit
 from stainsight.stains.params import StainParams

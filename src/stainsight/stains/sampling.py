@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stainsight.arrays import Array, read_only
-from stainsight.parallel import kernel
+from stainsight.core.arrays import Array, read_only
+from stainsight.core.threads import kernel
 
 NEAR, FAR = 5, 14
 _INCOHERENT = 60

@@ -1,6 +1,6 @@
 """Fitting stains to an image: the background, the reference vectors, then Algorithm 1."""
 
-from stainsight.arrays import Array, read_only
+from stainsight.core.arrays import Array, read_only
 from stainsight.stains.background import estimate_background
 from stainsight.stains.classic import macenko_vectors, vahadane_vectors
 from stainsight.stains.fit import StainFit

@@ -7,8 +7,8 @@ Differences are forward, and zero at the last row and column.
 
 import numpy as np
 
-from stainsight.arrays import Array
-from stainsight.parallel import kernel
+from stainsight.core.arrays import Array
+from stainsight.core.threads import kernel
 
 
 @kernel

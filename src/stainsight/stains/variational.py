@@ -7,9 +7,9 @@ import math
 
 import numpy as np
 
-from stainsight.arrays import Array
-from stainsight.errors import StainsightError
-from stainsight.parallel import kernel
+from stainsight.core.arrays import Array
+from stainsight.core.errors import StainsightError
+from stainsight.core.threads import kernel
 from stainsight.stains import solver
 from stainsight.stains.density import density_image
 from stainsight.stains.fit import Posterior, StainFit

@@ -10,7 +10,7 @@ from qtpy.QtGui import QIcon
 from qtpy.QtWidgets import QComboBox, QFileDialog, QFrame, QLabel, QScrollArea, QSizePolicy
 from superqt import QCollapsible
 
-from stainsight.errors import StainsightError
+from stainsight.core.errors import StainsightError
 from stainsight.napari.jobs import report_error
 from stainsight.napari.workbench import Workbench
 

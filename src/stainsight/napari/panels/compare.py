@@ -8,9 +8,9 @@ from magicgui import widgets
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QLabel
 
-from stainsight.errors import StainsightError
+from stainsight.core.errors import StainsightError
 from stainsight.evaluation.scores import OUTCOME_COLOURS, OUTCOME_NAMES, SCORE_TITLES, percent
-from stainsight.io.masks import TRUTH_SUFFIXES, ClassChoice, class_names, read_truth
+from stainsight.io.masks import TRUTH_SUFFIXES, read_truth
 from stainsight.napari.desk import Desk
 from stainsight.napari.layer_truth import file_truth, layer_content, layer_truth, mask_layers
 from stainsight.napari.panels.base import (
@@ -26,6 +26,7 @@ from stainsight.napari.panels.base import (
 from stainsight.napari.panels.plots import ACCENT, SECOND_ACCENT, Plot
 from stainsight.napari.scoreboard import Comparison
 from stainsight.napari.workbench import Workbench
+from stainsight.regions.choice import ClassChoice, class_names
 
 _SETTLE_MS = 60
 

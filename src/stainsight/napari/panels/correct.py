@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from stainsight.errors import StainsightError
-from stainsight.exports import export_rois
+from stainsight.core.errors import StainsightError
 from stainsight.napari.marked_labels import MarkedLabels
 from stainsight.napari.panels.base import Panel, button, note, row, show_value, switch
 from stainsight.napari.panels.train import train_from_marks
 from stainsight.napari.review import Review
 from stainsight.napari.workbench import Workbench
-from stainsight.work import WORK_SUFFIX
+from stainsight.workflows.exports import export_rois
+from stainsight.workflows.work import WORK_SUFFIX
 
 
 class CorrectPanel(Panel):

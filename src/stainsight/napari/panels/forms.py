@@ -8,11 +8,11 @@ from magicgui import widgets
 from pydantic.fields import FieldInfo
 from qtpy.QtWidgets import QDoubleSpinBox
 
-from stainsight.errors import StainsightError
+from stainsight.analysis.settings import PARAMETERS, format_value, parse_value
+from stainsight.core.errors import StainsightError
+from stainsight.core.parameters import bounds, choices, is_main, unit
 from stainsight.napari.jobs import report_error
 from stainsight.napari.panels.base import Panel, labelled, show_value
-from stainsight.parameters import bounds, choices, is_main, unit
-from stainsight.settings import PARAMETERS, format_value, parse_value
 
 _LONGEST_SLIDER = 1000
 # napari's theme makes the number wider than its slider.

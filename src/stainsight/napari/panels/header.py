@@ -3,7 +3,7 @@
 from magicgui import widgets
 from qtpy.QtWidgets import QSizePolicy
 
-from stainsight.grid import ASSUMED_MPP, MPP_RANGE, OBJECTIVES
+from stainsight.core.grid import ASSUMED_MPP, MPP_RANGE, OBJECTIVES
 from stainsight.napari import views
 from stainsight.napari.panels.base import (
     Panel,

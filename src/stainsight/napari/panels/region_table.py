@@ -7,7 +7,7 @@ import numpy as np
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
 from qtpy.QtWidgets import QHeaderView, QTableView
 
-from stainsight.arrays import Array
+from stainsight.core.arrays import Array
 from stainsight.evaluation.measurements import Measurements
 
 _COLUMNS = {

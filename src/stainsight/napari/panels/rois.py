@@ -5,18 +5,18 @@ from typing import Any
 import numpy as np
 from napari.layers import Shapes
 
-from stainsight.arrays import Array
-from stainsight.errors import StainsightError
-from stainsight.grid import Grid, check_mpp
+from stainsight.analysis.pipeline import settings_for
+from stainsight.analysis.settings import PARAMETERS, RoiParams, load_params, save_params
+from stainsight.core.arrays import Array
+from stainsight.core.errors import StainsightError
+from stainsight.core.grid import Grid, check_mpp
 from stainsight.napari.layer_truth import shapes_as_annotations
 from stainsight.napari.panels.base import Panel, button, chooser, folded, labelled, note, offer, row
 from stainsight.napari.panels.forms import ParameterForm
 from stainsight.napari.panels.region_table import RegionTable
 from stainsight.napari.viewport import window_in_view
 from stainsight.napari.workbench import Workbench
-from stainsight.pipeline import settings_for
 from stainsight.recognition.model import load_model
-from stainsight.settings import PARAMETERS, RoiParams, load_params, save_params
 
 _WHOLE, _IN_VIEW = "the whole image", "the part in view"
 _AREA_PIXELS = 4096

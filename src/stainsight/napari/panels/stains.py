@@ -7,8 +7,8 @@ from napari.layers import Points, Shapes
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QHBoxLayout, QWidget
 
-from stainsight.errors import StainsightError
-from stainsight.exports import export_stains
+from stainsight.analysis.settings import PARAMETERS
+from stainsight.core.errors import StainsightError
 from stainsight.io.qupath_stains import read_stains, write_stains
 from stainsight.napari.layer_truth import shapes_as_annotations
 from stainsight.napari.panels.base import (
@@ -27,12 +27,12 @@ from stainsight.napari.panels.forms import ParameterForm
 from stainsight.napari.panels.plots import Plot
 from stainsight.napari.source import is_colour
 from stainsight.napari.workbench import Workbench
-from stainsight.picking import pick_vectors
-from stainsight.settings import PARAMETERS
 from stainsight.stains.cloud import density_cloud
 from stainsight.stains.density import render
 from stainsight.stains.params import StainParams
 from stainsight.stains.result import Stains
+from stainsight.workflows.exports import export_stains
+from stainsight.workflows.picking import pick_vectors
 
 _PRIOR = ("alpha", "beta", "gamma")
 _COLOURS = ("stains", "vectors", "background")

@@ -6,11 +6,10 @@ import numpy as np
 from magicgui import widgets
 from napari.layers import Labels
 
-from stainsight.cache import Progress
-from stainsight.errors import StainsightError
+from stainsight.analysis.settings import PARAMETERS, format_value
+from stainsight.core.cache import Progress
+from stainsight.core.errors import StainsightError
 from stainsight.evaluation.scores import SCORE_TITLES, percent
-from stainsight.evaluation.sweeps import Index, Sweep, parse_values, plan_sweep, sweep, usual_values
-from stainsight.io.masks import IGNORED
 from stainsight.napari import views
 from stainsight.napari.desk import Desk, fitted
 from stainsight.napari.panels.base import Panel, button, chooser, labelled, note, offer, row, switch
@@ -19,8 +18,9 @@ from stainsight.napari.panels.plots import ACCENT, SECOND_ACCENT, Plot
 from stainsight.napari.source import with_leading_axes
 from stainsight.napari.viewport import window_in_view
 from stainsight.napari.workbench import Workbench
-from stainsight.settings import PARAMETERS, format_value
-from stainsight.truth import marks_as_mask
+from stainsight.regions.choice import IGNORED
+from stainsight.regions.truth import marks_as_mask
+from stainsight.workflows.sweeps import Index, Sweep, parse_values, plan_sweep, sweep, usual_values
 
 _VALUES_HELP = "start:stop:count, or values with commas between."
 

@@ -6,19 +6,19 @@ from typing import Any, get_args
 from magicgui import widgets
 from napari.utils.notifications import show_info
 
-from stainsight.cache import Progress
 from stainsight.cohorts.folders import train_from_folders
-from stainsight.errors import StainsightError
-from stainsight.grid import resample_labels
-from stainsight.io.masks import IGNORED, ClassChoice
+from stainsight.core.cache import Progress
+from stainsight.core.errors import StainsightError
+from stainsight.core.grid import resample_labels
 from stainsight.napari.desk import Desk
 from stainsight.napari.layer_truth import Truth, layer_truth, mask_layers
 from stainsight.napari.panels.base import Panel, button, chooser, folded, labelled, note, offer, row
 from stainsight.napari.workbench import Workbench
 from stainsight.recognition.deep import DEFAULT_BACKBONE
 from stainsight.recognition.model import Method, Model
-from stainsight.training import train
-from stainsight.truth import marks_as_mask
+from stainsight.regions.choice import IGNORED, ClassChoice
+from stainsight.regions.truth import marks_as_mask
+from stainsight.workflows.training import train
 
 
 class TrainPanel(Panel):

@@ -1,0 +1,1 @@
+"""Joining the stages: settings, the fit, tiles, and the result."""

@@ -1,0 +1,142 @@
+"""All the parameters of finding RoIs, by dotted name, and the file that keeps them."""
+
+import difflib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field
+from pydantic.fields import FieldInfo
+
+from stainsight.attention.disorder import DisorderParams
+from stainsight.attention.pooling import AttentionParams
+from stainsight.attention.saliency import SaliencyParams
+from stainsight.attention.structures import StructureParams
+from stainsight.attention.tissue import TissueParams
+from stainsight.core.errors import StainsightError, naming
+from stainsight.core.parameters import Params, bounds, choices, setting, unit
+from stainsight.io.atomic import read_bytes, write_text
+from stainsight.io.qupath_stains import is_qupath_stains, parse_qupath_stains
+from stainsight.io.versioned import parse_json, stamped, unstamped
+from stainsight.regions.labels import RegionParams
+from stainsight.stains.params import StainParams
+
+_KIND, _VERSION = "settings", 1
+
+
+class RoiParams(RegionParams):
+    """How to find RoIs: the region parameters, and a group for each earlier stage.
+
+    Examples
+    --------
+    >>> params = RoiParams(threshold=0.6, disorder={"window": 30})
+    >>> params.updated({"stains.smoothing": 2}).value("stains.smoothing")
+    2.0
+    """
+
+    resolution: float = setting(
+        2.0, "Resolution", "The pixel size of the attention maps.", unit="µm", ge=0.5, le=32
+    )
+    stains: StainParams = Field(default_factory=StainParams)
+    tissue: TissueParams = Field(default_factory=TissueParams)
+    saliency: SaliencyParams = Field(default_factory=SaliencyParams)
+    disorder: DisorderParams = Field(default_factory=DisorderParams)
+    structures: StructureParams = Field(default_factory=StructureParams)
+    attention: AttentionParams = Field(default_factory=AttentionParams)
+
+    def value(self, name: str) -> Any:
+        """A parameter by its dotted name."""
+        group, _, field = name.rpartition(".")
+        return getattr(getattr(self, group) if group else self, field)
+
+    def updated(self, changes: Mapping[str, Any]) -> Self:
+        """A validated copy with parameters changed by dotted name."""
+        values = self.model_dump()
+        for name, value in changes.items():
+            if name not in PARAMETERS:
+                near = difflib.get_close_matches(name, PARAMETERS, cutoff=0.5) or PARAMETERS
+                raise StainsightError(f"There is no parameter {name!r}. Try: {', '.join(near)}.")
+            group, _, field = name.rpartition(".")
+            (values[group] if group else values)[field] = value
+        return type(self)(**values)
+
+
+def _parameters(model: type[Params], prefix: str = "") -> dict[str, FieldInfo]:
+    found: dict[str, FieldInfo] = {}
+    for name, field in model.model_fields.items():
+        if isinstance(field.default_factory, type):
+            found |= _parameters(field.default_factory, f"{name}.")
+        else:
+            found[prefix + name] = field
+    return found
+
+
+PARAMETERS = _parameters(RoiParams)
+
+
+def stage_rank(name: str) -> int:
+    """How early a parameter's stage runs; changing it recomputes every later one."""
+    stages = ("stains", "resolution", "tissue", "saliency", "disorder", "structures", "attention")
+    order = (*stages, "smoothing")
+    stage = name.partition(".")[0]
+    return order.index(stage) if stage in order else len(order)
+
+
+def parse_value(text: str) -> Any:
+    """A parameter as typed: nothing or `auto`, one word or number, or lists with `;` between."""
+    rows = [row.replace(",", " ").split() for row in text.split(";")]
+    if len(rows) > 1:
+        return rows
+    return None if rows[0] in ([], ["auto"]) else rows[0] if len(rows[0]) > 1 else rows[0][0]
+
+
+def format_value(value: Any, digits: int = 6) -> str:
+    """A parameter in the form that `parse_value` reads."""
+    if isinstance(value, tuple):
+        return ("; " if isinstance(value[0], tuple) else ", ").join(
+            format_value(v, digits) for v in value
+        )
+    if isinstance(value, float):
+        return f"{value:.{digits}g}"
+    return "auto" if value is None else str(value)
+
+
+def parameter_table() -> str:
+    """The reference, in Markdown."""
+    intro = "Use these names with `--set`, `--vary` and `RoiParams.updated`."
+    lines = [
+        "# Parameters",
+        "",
+        intro,
+        "",
+        "| Name | Default | Values | Meaning |",
+        "|---|---|---|---|",
+    ]
+    for name, field in PARAMETERS.items():
+        limits, options = bounds(field), choices(field)
+        values = f"{limits[0]:g} to {limits[1]:g} {unit(field)}" if limits else ", ".join(options)
+        default = format_value(field.default)
+        lines.append(f"| `{name}` | {default} | {values.strip()} | {field.description} |")
+    return "\n".join(lines)
+
+
+def save_params(
+    path: str | Path, params: RoiParams, *, mpp: float | None = None, overwrite: bool = False
+) -> None:
+    """Write settings as JSON. `mpp` records a scale that was set by hand."""
+    document = stamped(_KIND, _VERSION, {"params": params.model_dump(mode="json"), "mpp": mpp})
+    write_text(path, json.dumps(document, indent=1), overwrite=overwrite)
+
+
+def load_params(path: str | Path) -> tuple[RoiParams, float | None]:
+    """Read a settings file, or QuPath's stain JSON: the parameters, and µm/px if it holds one."""
+    with naming(path):
+        document = parse_json(read_bytes(path, 2**20))
+        if is_qupath_stains(document):
+            return RoiParams(stains=parse_qupath_stains(document)), None
+        content = unstamped(document, _KIND, _VERSION)
+        params, mpp = content.get("params"), content.get("mpp")
+        if not isinstance(params, dict) or not isinstance(mpp, int | float | None):
+            raise StainsightError("The settings file is damaged: `params` or `mpp` is malformed.")
+        return RoiParams(**params), mpp

@@ -1,0 +1,1 @@
+"""What every stage builds on: errors, arrays, grids, images, threads and caches."""

@@ -1,0 +1,140 @@
+"""Array types, and the checks that turn what users pass into the arrays that stages take."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stainsight.core.errors import StainsightError
+
+Array: TypeAlias = NDArray[Any]
+
+MAX_PIXELS = 2**28
+MAX_CLASSES = 32
+_ROWS_AT_ONCE = 256
+
+
+def read_only(array: Array) -> Array:
+    """Lock an array that a cache or a frozen result holds."""
+    array.flags.writeable = False
+    return array
+
+
+def check_size(height: int, width: int) -> None:
+    """Refuse an empty or oversized image before anything is allocated for it."""
+    if height * width == 0:
+        raise StainsightError(f"The image is empty ({width} × {height} pixels).")
+    if height * width > MAX_PIXELS:
+        raise StainsightError(
+            f"The image is too large: {width} × {height} pixels, and the limit is "
+            f"{MAX_PIXELS:,}. Open it as a slide, or crop it."
+        )
+
+
+def as_rgb(image: Any) -> Array:
+    """A read-only view of `to_rgb`, refusing a grey picture that is stored as RGB."""
+    rgb = to_rgb(image)
+    step = 1 + int((rgb.size / 3000) ** 0.5)
+    red, green, blue = rgb[::step, ::step].T
+    # A blank field is grey too, but has few shades.
+    if np.array_equal(red, green) and np.array_equal(green, blue) and len(np.unique(red)) > 48:
+        raise StainsightError("The image is grey. Stains are told apart by colour.")
+    return read_only(rgb.view())
+
+
+def to_rgb(image: Any, white: float | None = None) -> Array:
+    """Return any colour image as C-ordered (H, W, 3) uint8, copying only if need be.
+
+    Takes RGB or RGBA, interleaved or planar, eager or lazy, of any bit depth. Transparent pixels
+    become glass. `white` fixes the top of the range, for the tiles of one slide.
+    """
+    if not hasattr(image, "shape"):
+        image = np.asarray(image)
+    planar = _check_layout(tuple(image.shape))
+    pixels = np.asarray(image)
+    if planar:
+        pixels = np.moveaxis(pixels, 0, -1)
+    if pixels.dtype.kind not in "uif":
+        raise StainsightError(f"The image holds {pixels.dtype} values; it needs numbers.")
+    rgb = _to_uint8(pixels[..., :3], white)
+    if pixels.shape[-1] == 4:
+        rgb = _over_glass(rgb, _to_uint8(pixels[..., 3], None))
+    return np.ascontiguousarray(rgb)
+
+
+def as_mask(values: Any, what: str) -> Array:
+    """One plane of numbers."""
+    mask = np.asarray(values)
+    if mask.ndim != 2 or mask.dtype.kind not in "buif" or not mask.size:
+        raise StainsightError(
+            f"The {what} has shape {mask.shape}; it must be one plane of numbers."
+        )
+    if mask.dtype.kind == "f" and not np.isfinite(mask).all():
+        raise StainsightError(f"The {what} holds NaN or infinite values.")
+    return mask
+
+
+def as_hints(hints: Any, shape: tuple[int, ...]) -> Array:
+    """Return hints or edits as int8: +1 RoI, −1 not RoI, 0 unmarked."""
+    marks = np.asarray(hints)
+    if marks.shape != shape:
+        raise StainsightError(f"The hints have shape {marks.shape}, but the image has {shape}.")
+    whole = marks.dtype.kind in "bui" or (
+        marks.dtype.kind == "f" and (marks == marks.round()).all()
+    )
+    if not whole or marks.min() < -1 or marks.max() > 1:
+        raise StainsightError("Hints must hold +1 for RoI, -1 for not RoI and 0 for unmarked.")
+    return marks.astype(np.int8, copy=False)
+
+
+def _check_layout(shape: tuple[int, ...]) -> bool:
+    """Say whether the channels come first."""
+    if 0 in shape or not shape:
+        raise StainsightError(f"The image is empty or not an array (shape {shape}).")
+    if len(shape) == 3 and (shape[2] in (3, 4) or shape[0] in (3, 4)):
+        planar = shape[2] not in (3, 4)
+        check_size(*(shape[1:] if planar else shape[:2]))
+        return planar
+    if len(shape) == 2 or (len(shape) == 3 and shape[2] < 3):
+        raise StainsightError(
+            f"The image is grey (shape {shape}). Stains are told apart by colour: use RGB."
+        )
+    raise StainsightError(f"The image has shape {shape}. Pass one RGB plane, (height, width, 3).")
+
+
+def _to_uint8(pixels: Array, white: float | None) -> Array:
+    if pixels.dtype == np.uint8:
+        return pixels
+    low, high = float(pixels.min()), float(pixels.max())
+    if not (np.isfinite(low) and np.isfinite(high)):
+        raise StainsightError("The image holds NaN or infinite values. Replace them with white.")
+    white = white or white_level(high, pixels.dtype)
+    if low < -0.25 * white:
+        raise StainsightError(f"The image holds negative values ({low:g}); it needs intensities.")
+    result = np.empty(pixels.shape, np.uint8)
+    for top in range(0, len(pixels), _ROWS_AT_ONCE):
+        rows = slice(top, top + _ROWS_AT_ONCE)
+        scaled = pixels[rows].astype(np.float32) * np.float32(255 / white)
+        result[rows] = np.rint(scaled).clip(0, 255)
+    return result
+
+
+def white_level(brightest: float, dtype: np.dtype[Any]) -> float:
+    """Brightfield images are bright, so the brightest value gives away the bit depth in use."""
+    # Interpolation leaves floats a little over their range.
+    slack = 1.25 if dtype.kind == "f" else 1
+    levels = [1] * (dtype.kind == "f") + [2**bits - 1 for bits in (8, 10, 12, 14, 16, 32)]
+    for level in levels:
+        if brightest <= level * slack:
+            return level
+    raise StainsightError(f"The image holds values up to {brightest:g}. Scale it to 0–255.")
+
+
+def _over_glass(rgb: Array, alpha: Array) -> Array:
+    clear = alpha < 255
+    if not clear.any():
+        return rgb
+    result = rgb.copy()
+    cover = alpha[clear, None].astype(np.uint16)
+    result[clear] = 255 - ((255 - rgb[clear]) * cover + 127) // 255
+    return result

@@ -1,0 +1,71 @@
+"""Smoothing at a cost that does not grow with its width."""
+
+import cv2
+import numpy as np
+
+from stainsight.core.arrays import Array
+from stainsight.core.threads import kernel
+
+
+def blur(image: Array, sigma: float) -> Array:
+    """A Gaussian of `sigma` pixels; a wide one is made of three box filters."""
+    if sigma < 0.3:
+        return image
+    if sigma <= 6:
+        side = 2 * int(3 * sigma + 0.5) + 1
+        return cv2.GaussianBlur(image, (side, side), sigma, borderType=cv2.BORDER_REFLECT)
+    side = 2 * round(sigma - 0.5) + 1
+    for _ in range(3):
+        image = cv2.blur(image, (side, side), borderType=cv2.BORDER_REFLECT)
+    return image
+
+
+def blur_within(image: Array, mask: Array, sigma: float) -> Array:
+    """Smooth over `mask` alone, so that what lies outside it does not leak in."""
+    weight = mask.astype(np.float32)
+    return blur(image * weight, sigma) / np.maximum(blur(weight, sigma), 1e-3)
+
+
+def disc(radius: float) -> Array:
+    """A round footprint for morphology."""
+    side = 2 * round(radius) + 1
+    return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side))
+
+
+def magnitude(first: Array, second: Array) -> Array:
+    """OpenCV's own rounds by where its output lies in memory, so runs would differ."""
+    return np.sqrt(first * first + second * second)
+
+
+def sigmoid(values: Array) -> Array:
+    """The logistic function, with no overflow."""
+    result = 0.5 * values
+    np.tanh(result, out=result)
+    result += 1
+    result *= 0.5
+    return result
+
+
+def tissue_sample(values: Array, tissue: Array, count: int = 20_000) -> Array:
+    """At most about `count` evenly spaced values from the tissue, for fitting constants."""
+    inside = np.flatnonzero(tissue) if tissue.any() else np.arange(tissue.size)
+    return values[np.divmod(inside[:: 1 + len(inside) // count], tissue.shape[1])]
+
+
+def small_parts(mask: Array, area: float) -> Array:
+    """The connected parts of a mask that have fewer than `area` pixels."""
+    if area <= 1 or not mask.any():
+        return np.zeros_like(mask)
+    count, labels = cv2.connectedComponents(mask.view(np.uint8), connectivity=4)
+    return _rare(labels.ravel(), count, float(min(area, mask.size))).reshape(mask.shape)
+
+
+@kernel
+def _rare(labels: Array, count: int, least: float) -> Array:
+    """Where a label other than 0 occurs fewer than `least` times; OpenCV's areas cost far more."""
+    areas, rare = np.zeros(count, np.int64), np.empty(len(labels), np.bool_)
+    for label in labels:
+        areas[label] += 1
+    for i, label in enumerate(labels):
+        rare[i] = (label != 0) & (areas[label] < least)
+    return rare

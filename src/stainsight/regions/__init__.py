@@ -1,0 +1,1 @@
+"""Regions as labels, outlines and marks, with their classes and ground truth."""

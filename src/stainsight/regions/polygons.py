@@ -1,0 +1,111 @@
+"""Between pixels and polygons, exactly: outlines follow pixel edges, and fills go by centres."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+import shapely
+
+from stainsight.core.arrays import Array
+from stainsight.core.grid import Grid
+from stainsight.core.threads import kernel
+
+
+def fill_polygons(polygons: Sequence[Any], grid: Grid) -> Array:
+    """A boolean array of the pixels whose centres lie in any valid full-resolution polygon."""
+    winding = np.zeros(grid.shape, np.int32)
+    if len(polygons):
+        rings = shapely.get_rings(shapely.orient_polygons(shapely.get_parts(polygons)))
+        points, ring = shapely.get_coordinates(rings, return_index=True)
+        _wind(grid.from_image(points) - 0.5, ring, winding)
+    return winding != 0
+
+
+def trace_labels(labels: Array, grid: Grid) -> dict[int, Any]:
+    """Each id's valid polygon or multipolygon, holes included, in full-resolution pixels."""
+    parts = _parts(np.pad(labels, 1))
+    corners = np.array(_trace(parts)[1:], np.int64).reshape(-1, 3)
+    if not len(corners):
+        return {}
+    rings = shapely.linearrings(grid.to_image(corners[:, :2]), indices=corners[:, 2])
+    # A ring starts at the top-left corner of one of its part's pixels, and shells come first.
+    x, y = corners[np.flatnonzero(np.diff(corners[:, 2], prepend=-1)), :2].T
+    part = parts[y + 1, x + 1] - 1
+    order = np.argsort(part, kind="stable")
+    polygons = shapely.polygons(rings[order], indices=part[order])
+    ids = np.empty(len(polygons), np.int64)
+    ids[part] = labels[y, x]
+    grouped: dict[int, list[Any]] = {}
+    for region, polygon in zip(ids.tolist(), polygons, strict=True):
+        grouped.setdefault(region, []).append(polygon)
+    return {
+        region: own[0] if len(own) == 1 else shapely.MultiPolygon(own)
+        for region, own in sorted(grouped.items())
+    }
+
+
+def _parts(labels: Array) -> Array:
+    """Int32 ids of the 4-connected parts of each label."""
+    _, parts = cv2.connectedComponents((labels != 0).view(np.uint8), connectivity=4)
+    for a, b in ((labels[1:], labels[:-1]), (labels[:, 1:], labels[:, :-1])):
+        edges = a != b
+        if np.logical_and(a[edges], b[edges]).any():
+            # Labels touch, which regions never do. This parts them, in four times the memory.
+            from skimage.measure import label
+
+            return label(labels, connectivity=1).astype(np.int32)
+    return parts
+
+
+@kernel
+def _wind(points: Array, ring: Array, winding: Array) -> None:
+    """The winding number at each pixel. `points` are (x, y), with pixel centres on integers."""
+    height, width = winding.shape
+    for i in range(len(points) - 1):
+        x0, y0, x1, y1 = points[i, 0], points[i, 1], points[i + 1, 0], points[i + 1, 1]
+        if ring[i] != ring[i + 1] or y0 == y1:
+            continue
+        sign = 1
+        if y0 > y1:
+            x0, y0, x1, y1, sign = x1, y1, x0, y0, -1
+        for y in range(int(max(np.ceil(y0), 0)), int(min(np.ceil(y1), height))):
+            x = np.ceil(x0 + (y - y0) * (x1 - x0) / (y1 - y0))
+            if x < width:
+                winding[y, int(max(x, 0))] += sign
+    for y in range(height):
+        for x in range(1, width):
+            winding[y, x] += winding[y, x - 1]
+
+
+@kernel
+def _trace(parts: Array) -> list[tuple[int, int, int]]:
+    """After a first dummy, the (x, y, ring) of every corner of zero-padded, 4-connected parts.
+
+    The part is kept on the right. Where it touches itself at a corner the walk turns left, so
+    that no ring touches itself, which QuPath would refuse.
+    """
+    corners, ring = [(0, 0, 0)], 0
+    walked = np.zeros(parts.shape, np.bool_)  # the top edge of each pixel
+    for top in range(1, parts.shape[0] - 1):
+        for left in range(1, parts.shape[1] - 1):
+            own = parts[top, left]
+            if own == 0 or walked[top, left] or parts[top - 1, left] == own:
+                continue
+            x, y, dx, dy = left, top, 1, 0
+            corners.append((x - 1, y - 1, ring))
+            while True:
+                if dx == 1:
+                    walked[y, x] = True
+                x, y = x + dx, y + dy
+                if x == left and y == top:
+                    break
+                if parts[y + (dy - dx - 1) // 2, x + (dx + dy - 1) // 2] == own:
+                    dx, dy = dy, -dx
+                elif parts[y + (dy + dx - 1) // 2, x + (dx - dy - 1) // 2] != own:
+                    dx, dy = -dy, dx
+                else:
+                    continue
+                corners.append((x - 1, y - 1, ring))
+            ring += 1
+    return corners

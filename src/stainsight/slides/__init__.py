@@ -1,1 +1,0 @@
-"""Whole slides, tile by tile on Dask."""

@@ -1,0 +1,20 @@
+"""Compiling the kernels before they are needed."""
+
+from functools import cache
+
+from stainsight.analysis.pipeline import find_rois
+from stainsight.evaluation.measurements import measure
+from stainsight.evaluation.scores import compare_regions
+from stainsight.regions.polygons import fill_polygons, trace_labels
+from stainsight.samples.synthetic import synthetic_field
+
+
+@cache
+def warm_up() -> None:
+    """Run every kernel once on a small field. numba keeps the machine code on disk."""
+    field = synthetic_field((128, 128))
+    found = find_rois(field.rgb)
+    measure(found, found.labels.copy())
+    compare_regions(found, field.tumour)
+    find_rois(field.rgb, hints=field.tumour)
+    fill_polygons(list(trace_labels(field.tumour, found.grid).values()), found.grid)
