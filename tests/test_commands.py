@@ -14,7 +14,7 @@ from making import cohort, pyramid, save
 
 import stainsight as ss
 from stainsight.cli import main
-from stainsight.cohorts.inputs import pair_cases
+from stainsight.cohorts.inputs import pair_inputs
 
 
 def run(*words):
@@ -190,7 +190,8 @@ def test_pairing(tmp_path):
     ]:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
-    cases, problems = pair_cases(tmp_path / "i", tmp_path / "m")
+    listing = pair_inputs(tmp_path / "i", tmp_path / "m")
+    cases, problems = listing.inputs, listing.problems
     assert [
         p.relative_to(tmp_path).as_posix() for c in cases for p in (c.image, c.truth)
     ] == names.split()
@@ -202,7 +203,8 @@ def test_pairing(tmp_path):
 def test_images_and_masks_in_one_folder(tmp_path):
     for name in ("a.png", "a_mask.png", "b.jpg", "b.xml"):
         (tmp_path / name).touch()
-    cases, problems = pair_cases(tmp_path, tmp_path)
+    listing = pair_inputs(tmp_path, tmp_path)
+    cases, problems = listing.inputs, listing.problems
     assert ([case.truth.name for case in cases], problems) == (["a_mask.png", "b.xml"], [])
 
 

@@ -124,5 +124,19 @@ def test_tiff_tags_that_make_no_sense_are_named(field, tmp_path, tag, value):
     with tifffile.TiffFile(tmp_path / "odd.tif", mode="r+") as tiff:
         tiff.pages[0].tags[tag].overwrite(value)
     for read in (ss.open_image, ss.read_image, ss.read_mask):
-        with pytest.raises(ss.StainsightError, match=r"odd.tif.*damaged"):
+        with pytest.raises(ss.StainsightError, match=r"odd.tif.*(damaged|not supported)"):
             read(tmp_path / "odd.tif")
+
+
+def test_an_unsupported_encoding_is_not_called_damage(field, tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", field.rgb, compression="zlib")
+    with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as tiff:
+        tiff.pages[0].tags["Compression"].overwrite(tifffile.COMPRESSION.JBIG_COLOR)
+    with pytest.raises(ss.StainsightError, match="encoding that is not supported"):
+        ss.read_image(tmp_path / "a.tif")
+
+
+def test_a_fault_of_ours_is_not_blamed_on_the_file(field, tmp_path, monkeypatch):
+    monkeypatch.setattr("stainsight.io.images.to_rgb", None)
+    with pytest.raises(ss.StainsightError, match=r"a.png.*TypeError.*fault in the program"):
+        ss.read_image(save(tmp_path / "a.png", field.rgb))

@@ -15,7 +15,7 @@ from stainsight.analysis.settings import load_params, parse_value, save_params
 from stainsight.cli.options import Classes, Settings
 from stainsight.cohorts import summaries
 from stainsight.cohorts.folders import train_from_folders
-from stainsight.cohorts.inputs import Case, find_cases, pair_cases
+from stainsight.cohorts.inputs import Listing, find_inputs, pair_inputs
 from stainsight.cohorts.jobs import EvaluateJob, FindJob, Job, SeparateJob, SweepJob
 from stainsight.cohorts.runner import Outcome, run_cohort, without_nan
 from stainsight.core.errors import StainsightError
@@ -46,7 +46,7 @@ def demo(output: Path) -> int:
 
 def separate(inputs: list[Path], output: Path, settings: Settings, scheduler: str | None) -> int:
     job = _job(SeparateJob, settings)
-    done, problems = _run(job, find_cases(inputs, output), output, scheduler)
+    done, problems = _run(job, find_inputs(inputs, output), output, scheduler)
     return _closing(done, problems, output)
 
 
@@ -60,7 +60,7 @@ def find(
 ) -> int:
     job = _job(FindJob, settings, model, crops=crops)
     summaries.check_summary(output, overwrite=job.overwrite)
-    done, problems = _run(job, find_cases(inputs, output), output, scheduler)
+    done, problems = _run(job, find_inputs(inputs, output), output, scheduler)
     summaries.write_summary(output)
     return _closing(done, problems, output)
 
@@ -95,10 +95,10 @@ def evaluate(
     scheduler: str | None,
 ) -> int:
     job = _job(EvaluateJob, settings, model, classes)
-    cases, unpaired = pair_cases(images, masks, output)
+    listing = pair_inputs(images, masks, output)
     if output:
-        summaries.check_evaluation(output, job, [case.name for case in cases])
-    done, problems = _run(job, cases, output and output / "cases", scheduler, unpaired)
+        summaries.check_evaluation(output, job, [case.name for case in listing.inputs])
+    done, problems = _run(job, listing, output and output / "cases", scheduler)
     if not done:
         return 1
     summaries.check_classes(job, done)
@@ -136,8 +136,8 @@ def sweep(
     plan, table, best = plan_sweep(job.params, values), output / "sweep.csv", output / "best.json"
     for path in (table, best):
         refuse_existing(path, overwrite=job.overwrite)
-    cases, unpaired = pair_cases(images, masks, output)
-    done, problems = _run(job, cases, None, scheduler, unpaired)
+    listing = pair_inputs(images, masks, output)
+    done, problems = _run(job, listing, None, scheduler)
     if not done:
         return 1
     summaries.check_classes(job, done)
@@ -178,13 +178,14 @@ def _assignments(texts: Iterable[str]) -> Iterable[tuple[str, str]]:
 
 def _run(
     job: Job,
-    cases: Sequence[Case],
+    listing: Listing,
     output: Path | None,
     scheduler: str | None,
-    unpaired: Sequence[str] = (),
 ) -> tuple[list[Outcome], list[str]]:
     """Name each bad file as it turns up, and show progress: a bar, or in a log each tenth."""
-    done, problems = [], list(unpaired)
+    cases, done, problems = listing.inputs, [], list(listing.problems)
+    if listing.skipped:
+        _say(listing.skipped_message)
     for problem in problems:
         _say(f"stainsight: {problem}")
     console, outcomes = Console(stderr=True), run_cohort(job, cases, output, scheduler)

@@ -4,7 +4,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from stainsight.core.errors import StainsightError
@@ -12,6 +12,7 @@ from stainsight.io.images import IMAGE_SUFFIXES
 from stainsight.io.masks import TRUTH_SUFFIXES
 from stainsight.io.slide_files import VENDOR_SUFFIXES
 
+_NAMED_OF_A_KIND = 5
 _SUFFIXES = (*IMAGE_SUFFIXES, *VENDOR_SUFFIXES)
 _MASK_WORD = r"(?:masks?|gt|labels?|anno|annotations?|seg|segmentation|truth|rois?|roiset)"
 _MASK_AFFIX = re.compile(rf"[-_. ]{_MASK_WORD}$|^{_MASK_WORD}[-_. ]")
@@ -20,15 +21,41 @@ _OUR_OUTPUT = re.compile(r"\.(labels|hematoxylin|eosin|DAB)(\.ome)?\.tif$|\.(run
 
 
 @dataclass(frozen=True)
-class Case:
-    """One image. `name` is the relative path, with no suffix, that its outputs start with."""
+class Input:
+    """One image. `name` is the relative path, with no suffix, that its outputs start with.
+
+    `scan` counts from 1 among the scans of a file that holds several, and is otherwise None.
+    """
 
     image: Path
     name: str
     truth: Path | None = None
+    scan: int | None = None
 
 
-def find_cases(inputs: Sequence[Path], output: Path | None = None) -> list[Case]:
+@dataclass(frozen=True)
+class Listing:
+    """What some folders hold. `problems` are failures; `skipped` are files of no known format."""
+
+    inputs: list[Input]
+    problems: list[str] = field(default_factory=list)
+    skipped: list[Path] = field(default_factory=list)
+
+    @property
+    def skipped_message(self) -> str:
+        """A line that names the files that were passed over: the first few of each kind."""
+        kinds = defaultdict(list)
+        for path in self.skipped:
+            kinds[path.suffix.lower()].append(path.name)
+        groups = (
+            ", ".join(names[:_NAMED_OF_A_KIND])
+            + (f" and {rest} more" if (rest := len(names[_NAMED_OF_A_KIND:])) else "")
+            for names in kinds.values()
+        )
+        return f"Passed over, as not in a format that is read: {'; '.join(groups)}."
+
+
+def find_inputs(inputs: Sequence[Path], output: Path | None = None) -> Listing:
     """The given files and the images in the given folders, each with a name of its own."""
     found: dict[Path, Path] = {}
     for given in inputs:
@@ -47,17 +74,15 @@ def find_cases(inputs: Sequence[Path], output: Path | None = None) -> list[Case]
         short = relative.with_suffix("").as_posix()
         name = relative.as_posix() if short.casefold() in stems else short
         taken[name.casefold()] += 1  # names that differ only by case collide on some disks
-        cases.append(Case(path, name + "~" * (taken[name.casefold()] - 1)))
-    return cases
+        cases.append(Input(path, name + "~" * (taken[name.casefold()] - 1)))
+    return Listing(cases)
 
 
-def pair_cases(
-    images: Path, masks: Path, output: Path | None = None
-) -> tuple[list[Case], list[str]]:
+def pair_inputs(images: Path, masks: Path, output: Path | None = None) -> Listing:
     """The images that have one mask each, and a message for each file that is left over."""
-    cases = find_cases([images], output)
+    cases = find_inputs([images], output).inputs
     if images.is_file() and masks.is_file():
-        return [replace(cases[0], truth=masks.absolute())], []
+        return Listing([replace(cases[0], truth=masks.absolute())])
     files = [
         Path(os.path.normpath(path.absolute())) for path in _files(masks, TRUTH_SUFFIXES, output)
     ]
@@ -91,10 +116,10 @@ def pair_cases(
         problems += [
             f"{path}: No image in {images} has its name." for path in files if not claims[path]
         ]
-    return paired, problems
+    return Listing(paired, problems)
 
 
-def _candidates(case: Case, paths: list[Path], masks: Path) -> list[Path]:
+def _candidates(case: Input, paths: list[Path], masks: Path) -> list[Path]:
     """Among masks of one name, prefer the same subfolder, then the image's whole file name."""
     folder = str(masks.absolute() / Path(case.name).parent).casefold()
     paths = [

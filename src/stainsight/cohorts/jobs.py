@@ -10,7 +10,7 @@ import numpy as np
 
 from stainsight.analysis.pipeline import Analysis
 from stainsight.analysis.settings import RoiParams
-from stainsight.cohorts.inputs import Case
+from stainsight.cohorts.inputs import Input
 from stainsight.core.arrays import Array
 from stainsight.core.errors import naming
 from stainsight.evaluation.overlay import overlay
@@ -40,7 +40,7 @@ class Job:
     # Ends the name of the file that says a case is finished.
     RECEIPT: ClassVar[str] = ".run.json"
 
-    def run(self, case: Case, stem: Path | None, scheduler: str | None) -> dict[str, Any]:
+    def run(self, case: Input, stem: Path | None, scheduler: str | None) -> dict[str, Any]:
         raise NotImplementedError
 
     def settings(self) -> dict[str, Any]:
@@ -51,11 +51,11 @@ class Job:
         """The files that a finished case has."""
         return []
 
-    def _analysis(self, case: Case, scheduler: str | None) -> Analysis:
-        image, mpp = load_image(case.image)
+    def _analysis(self, case: Input, scheduler: str | None) -> Analysis:
+        image, mpp = load_image(case.image, case.scan)
         return Analysis(image, mpp if self.mpp is None else self.mpp, scheduler=scheduler)
 
-    def _truth(self, case: Case, analysis: Analysis) -> tuple[Array, list[str]]:
+    def _truth(self, case: Input, analysis: Analysis) -> tuple[Array, list[str]]:
         """Signed truth, and those of the chosen classes that occur in it."""
         assert case.truth is not None
         with naming(case.truth):
@@ -68,7 +68,7 @@ class Job:
 class SeparateJob(Job):
     RECEIPT = ".stains.run.json"
 
-    def run(self, case: Case, stem: Path | None, scheduler: str | None) -> dict[str, Any]:
+    def run(self, case: Input, stem: Path | None, scheduler: str | None) -> dict[str, Any]:
         assert stem is not None
         analysis = self._analysis(case, scheduler)
         stains = analysis.separate(self.params.stains)
@@ -85,7 +85,7 @@ class SeparateJob(Job):
 class FindJob(Job):
     crops: bool = False
 
-    def run(self, case: Case, stem: Path | None, scheduler: str | None) -> dict[str, Any]:
+    def run(self, case: Input, stem: Path | None, scheduler: str | None) -> dict[str, Any]:
         assert stem is not None
         found = self._analysis(case, scheduler).find(self.params, self.model)
         return export_rois(found, stem, crops=self.crops, overwrite=self.overwrite)
@@ -101,7 +101,7 @@ class FindJob(Job):
 class EvaluateJob(Job):
     RECEIPT = ".scores.run.json"
 
-    def run(self, case: Case, stem: Path | None, scheduler: str | None) -> dict[str, Any]:
+    def run(self, case: Input, stem: Path | None, scheduler: str | None) -> dict[str, Any]:
         analysis = self._analysis(case, scheduler)
         marks, classes = self._truth(case, analysis)
         found = analysis.find(self.params, self.model)
@@ -122,7 +122,7 @@ class EvaluateJob(Job):
 class SweepJob(Job):
     vary: dict[str, list[Any]] = field(default_factory=dict)
 
-    def run(self, case: Case, stem: Path | None, scheduler: str | None) -> dict[str, Any]:
+    def run(self, case: Input, stem: Path | None, scheduler: str | None) -> dict[str, Any]:
         analysis = self._analysis(case, scheduler)
         marks, classes = self._truth(case, analysis)
         result = sweep(

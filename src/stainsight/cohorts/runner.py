@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from stainsight.cohorts.inputs import Case
+from stainsight.cohorts.inputs import Input
 from stainsight.cohorts.jobs import Job
 from stainsight.core.errors import StainsightError
 from stainsight.core.scheduling import run_tasks
@@ -24,14 +24,14 @@ _KIND, _VERSION = "run", 1
 class Outcome:
     """What became of one case."""
 
-    case: Case
+    case: Input
     result: dict[str, Any] = field(default_factory=dict)
     error: str | None = None
     resumed: bool = False
 
 
 def run_cohort(
-    job: Job, cases: Sequence[Case], output: Path | None, scheduler: str | None = None
+    job: Job, cases: Sequence[Input], output: Path | None, scheduler: str | None = None
 ) -> Iterator[Outcome]:
     """Fields are one task each. Slides go one by one, and their tiles are the tasks."""
     folder = output and output.absolute()
@@ -58,7 +58,7 @@ def without_nan(values: dict[str, Any]) -> dict[str, Any]:
     return {k: None if isinstance(v, float) and math.isnan(v) else v for k, v in values.items()}
 
 
-def _run_case(job: Job, output: Path | None, scheduler: str | None, case: Case) -> Outcome:
+def _run_case(job: Job, output: Path | None, scheduler: str | None, case: Input) -> Outcome:
     try:
         if output is None:
             return Outcome(case, job.run(case, None, scheduler))
@@ -69,7 +69,7 @@ def _run_case(job: Job, output: Path | None, scheduler: str | None, case: Case) 
         return Outcome(case, error=message if named else f"{case.image}: {message}")
 
 
-def _run_once(job: Job, stem: Path, scheduler: str | None, case: Case) -> Outcome:
+def _run_once(job: Job, stem: Path, scheduler: str | None, case: Input) -> Outcome:
     path = Path(f"{stem}{job.RECEIPT}")
     files = [file for file in (case.image, case.truth) if file]
     inputs = [[file.name, file.stat().st_size, file.stat().st_mtime_ns] for file in files]

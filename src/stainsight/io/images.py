@@ -2,8 +2,6 @@
 
 import math
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
@@ -15,8 +13,9 @@ from defusedxml.ElementTree import fromstring
 from PIL import JpegImagePlugin, PngImagePlugin
 
 from stainsight.core.arrays import Array, check_size, to_rgb
-from stainsight.core.errors import StainsightError, naming
+from stainsight.core.errors import StainsightError
 from stainsight.core.grid import MPP_RANGE, credible_mpp
+from stainsight.io.failures import decoding
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff")
 _MICRONS_IN = {2: 25_400, 3: 10_000, 4: 1000, 5: 1}  # TIFF's resolution units
@@ -68,20 +67,6 @@ def tiff_mpp(tiff: tifffile.TiffFile) -> float | None:
     return credible_mpp(microns / page.resolution[0]) if microns and page.resolution[0] else None
 
 
-@contextmanager
-def decoding(path: str | Path) -> Iterator[None]:
-    """Turn whatever a decoder raises into a message that names the file."""
-    with naming(path):
-        try:
-            yield
-        except StainsightError:
-            raise
-        except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
-            raise StainsightError(f"Cannot read: {error.strerror}.") from error
-        except Exception as error:  # every codec has errors of its own
-            raise StainsightError(f"The file is damaged or truncated ({error}).") from error
-
-
 def open_picture(path: str | Path) -> Any:
     """A PNG or JPEG with only its header read, or None for a TIFF. Content decides, not name."""
     with Path(path).open("rb") as file:
@@ -106,7 +91,7 @@ def open_picture(path: str | Path) -> Any:
 def tiff_pixels(tiff: tifffile.TiffFile) -> Array:
     """The first series as stored, channels last."""
     series = tiff.series[0]
-    height, width = series.sizes["height"], series.sizes["width"]
+    height, width = (series.shape[series.axes.index(axis)] for axis in "YX")
     check_size(height, width)
     if series.size > 4 * height * width:
         raise StainsightError(f"It is a stack of shape {series.shape}. Save one plane.")

@@ -9,7 +9,8 @@ import tifffile
 from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError, naming
 from stainsight.io.annotation_files import ANNOTATION_SUFFIXES, read_annotations
-from stainsight.io.images import decoding, open_picture, tiff_pixels
+from stainsight.io.failures import decoding
+from stainsight.io.images import open_picture, tiff_pixels
 from stainsight.regions.annotations import Annotations
 from stainsight.regions.choice import ClassChoice, mask_values
 

@@ -13,6 +13,7 @@ from stainsight.core.errors import StainsightError
 from stainsight.core.grid import credible_mpp
 from stainsight.core.image import LazyImage, Slide
 from stainsight.io import images
+from stainsight.io.failures import decoding
 from stainsight.io.tiff_levels import TiffLevel, corrupt_tile, tiff_levels
 
 VENDOR_SUFFIXES = (
@@ -23,13 +24,13 @@ MAX_SLIDE_PIXELS = 2**37
 _LARGEST_FIELD = 8192**2
 
 
-def open_image(path: str | Path) -> Slide:
+def open_image(path: str | Path, scan: int | None = None) -> Slide:
     """Open a slide or any image lazily, with its µm/px. Labels and macro images are never read."""
     file = Path(path).absolute()
-    with images.decoding(path):
+    with decoding(path):
         slide = _open(file)
         _check_slide_size(*slide.grid.shape)
-        slide.reopen = partial(open_image, file)
+        slide.reopen = partial(open_image, file, scan)
         return slide
 
 
@@ -37,7 +38,7 @@ def is_slide(path: str | Path) -> bool:
     """Whether a file is a scanner's, a pyramid or a huge TIFF, and not a plain field."""
     if Path(path).suffix.lower() in VENDOR_SUFFIXES:
         return True
-    with images.decoding(path):
+    with decoding(path):
         if not _is_tiff(Path(path)):
             return False
         with tifffile.TiffFile(path) as tiff:
@@ -46,17 +47,17 @@ def is_slide(path: str | Path) -> bool:
             return bool(huge or (page.is_tiled and len(tiff_levels(tiff)) > 1) or page.is_svs)
 
 
-def load_image(path: str | Path) -> tuple[Array | Slide, float | None]:
+def load_image(path: str | Path, scan: int | None = None) -> tuple[Array | Slide, float | None]:
     """A field in memory or a lazy slide, as the file calls for, and its µm/px."""
     if is_slide(path):
-        slide = open_image(path)
+        slide = open_image(path, scan)
         return slide, slide.mpp
     return images.read_image(path), images.read_mpp(path)
 
 
-def file_mpp(path: str | Path) -> float | None:
+def file_mpp(path: str | Path, scan: int | None = None) -> float | None:
     """The µm/px of a field or slide, with no pixel read."""
-    return open_image(path).mpp if is_slide(path) else images.read_mpp(path)
+    return open_image(path, scan).mpp if is_slide(path) else images.read_mpp(path)
 
 
 def _open(path: Path) -> Slide:
