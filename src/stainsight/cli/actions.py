@@ -22,6 +22,7 @@ from stainsight.core.errors import StainsightError
 from stainsight.core.grid import ASSUMED_MPP, check_mpp
 from stainsight.evaluation.overlay import overlay
 from stainsight.evaluation.scores import SCORE_TITLES, Scores, compare, mean_scores, percent
+from stainsight.evaluation.truth_files import check_truth_files
 from stainsight.io.atomic import refuse_existing, write_bytes
 from stainsight.recognition.model import load_model
 from stainsight.regions.choice import ClassChoice
@@ -96,12 +97,12 @@ def evaluate(
 ) -> int:
     job = _job(EvaluateJob, settings, model, classes)
     listing = pair_inputs(images, masks, output)
+    check_truth_files((case.truth for case in listing.inputs), job.classes)
     if output:
         summaries.check_evaluation(output, job, [case.name for case in listing.inputs])
     done, problems = _run(job, listing, output and output / "cases", scheduler)
     if not done:
         return 1
-    summaries.check_classes(job, done)
     scores = summaries.case_scores(done)
     if output:
         summaries.write_evaluation(output, job, done, problems)
@@ -137,10 +138,10 @@ def sweep(
     for path in (table, best):
         refuse_existing(path, overwrite=job.overwrite)
     listing = pair_inputs(images, masks, output)
+    check_truth_files((case.truth for case in listing.inputs), job.classes)
     done, problems = _run(job, listing, None, scheduler)
     if not done:
         return 1
-    summaries.check_classes(job, done)
     result = summaries.merged_sweep(plan, done)
     index = result.best(score)
     result.write_csv(table, overwrite=job.overwrite)

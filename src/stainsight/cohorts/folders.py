@@ -6,6 +6,7 @@ from typing import Any
 
 from stainsight.cohorts.inputs import Input, pair_inputs
 from stainsight.core.errors import StainsightError, naming
+from stainsight.evaluation.truth_files import check_truth_files
 from stainsight.io.masks import read_truth
 from stainsight.io.slide_files import file_mpp, load_image
 from stainsight.recognition.model import Model
@@ -27,6 +28,7 @@ def train_from_folders(
     cases = listing.inputs
     if listing.problems:
         raise StainsightError(" ".join(listing.problems[:10]))
+    check_truth_files((case.truth for case in cases), choice)
 
     def truth(case: Input) -> Any:
         assert case.truth is not None

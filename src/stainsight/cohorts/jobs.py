@@ -20,7 +20,7 @@ from stainsight.io.masks import read_truth
 from stainsight.io.slide_files import load_image
 from stainsight.recognition.model import Model
 from stainsight.regions.choice import IGNORED, ClassChoice
-from stainsight.regions.truth import marks_as_mask, truth_marks
+from stainsight.regions.truth import marks_as_mask
 from stainsight.workflows.exports import describe_run, export_rois, export_stains
 from stainsight.workflows.sweeps import sweep
 
@@ -55,13 +55,11 @@ class Job:
         image, mpp = load_image(case.image, case.scan)
         return Analysis(image, mpp if self.mpp is None else self.mpp, scheduler=scheduler)
 
-    def _truth(self, case: Input, analysis: Analysis) -> tuple[Array, list[str]]:
-        """Signed truth, and those of the chosen classes that occur in it."""
+    def _truth(self, case: Input, analysis: Analysis) -> Array:
+        """The truth as marks."""
         assert case.truth is not None
         with naming(case.truth):
-            truth = read_truth(case.truth)
-            marks = truth_marks(self.classes.apply(truth), analysis.grid, IGNORED)
-            return marks, sorted(self.classes.found_in(truth))
+            return self.classes.marks(read_truth(case.truth), analysis.grid)
 
 
 @dataclass(frozen=True)
@@ -103,13 +101,13 @@ class EvaluateJob(Job):
 
     def run(self, case: Input, stem: Path | None, scheduler: str | None) -> dict[str, Any]:
         analysis = self._analysis(case, scheduler)
-        marks, classes = self._truth(case, analysis)
+        marks = self._truth(case, analysis)
         found = analysis.find(self.params, self.model)
         if stem is not None:
             picture = imagecodecs.jpeg8_encode(overlay(found, marks, _THUMBNAIL), level=85)
             write_bytes(self.outputs(stem)[0], bytes(picture), overwrite=True)
         counts = dataclasses.astuple(count_pixels(found.mask, marks))
-        return {"counts": counts, "classes": classes, "mpp_assumed": found.grid.mpp_assumed}
+        return {"counts": counts, "mpp_assumed": found.grid.mpp_assumed}
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"classes": dataclasses.asdict(self.classes)}
@@ -124,7 +122,7 @@ class SweepJob(Job):
 
     def run(self, case: Input, stem: Path | None, scheduler: str | None) -> dict[str, Any]:
         analysis = self._analysis(case, scheduler)
-        marks, classes = self._truth(case, analysis)
+        marks = self._truth(case, analysis)
         result = sweep(
             analysis,
             self.vary,
@@ -135,4 +133,4 @@ class SweepJob(Job):
             keep_masks=False,
         )
         counts = [dataclasses.astuple(result.scores[i][0]) for i in np.ndindex(result.shape)]
-        return {"counts": counts, "classes": classes}
+        return {"counts": counts}

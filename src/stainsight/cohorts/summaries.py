@@ -10,7 +10,6 @@ import numpy as np
 from stainsight.cohorts.jobs import EvaluateJob, FindJob, Job
 from stainsight.cohorts.report import html_report
 from stainsight.cohorts.runner import Outcome, read_receipt
-from stainsight.core.errors import StainsightError
 from stainsight.evaluation.measurements import AREA_COLUMNS
 from stainsight.evaluation.scores import SCORE_NAMES, Scores
 from stainsight.io.atomic import refuse_existing, staging, write_text
@@ -79,11 +78,3 @@ def merged_sweep(plan: Sweep, outcomes: Sequence[Outcome]) -> Sweep:
         for position, index in enumerate(np.ndindex(plan.shape))
     }
     return replace(plan, scores=scores)
-
-
-def check_classes(job: Job, outcomes: Sequence[Outcome]) -> None:
-    """One image may lack a class, but a class that none has is a slip."""
-    seen = {name for outcome in outcomes for name in outcome.result["classes"]}
-    for name in job.classes.roi or ():
-        if name not in seen:
-            raise StainsightError(f"No mask has the class {name!r}.")

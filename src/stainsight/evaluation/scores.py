@@ -9,8 +9,10 @@ import numpy as np
 
 from stainsight.analysis.found import Found
 from stainsight.core.arrays import Array, as_mask
+from stainsight.core.errors import StainsightError
 from stainsight.core.grid import Grid
 from stainsight.core.threads import kernel
+from stainsight.regions.annotations import Annotations
 from stainsight.regions.labels import label_regions
 from stainsight.regions.truth import truth_marks
 
@@ -156,6 +158,11 @@ def _aligned(labels: Array | Found, truth: Any, ignore: Any) -> tuple[Array, Arr
     if isinstance(labels, Found):
         return labels.mask, truth_marks(truth, labels.grid, ignore)
     mask = as_mask(labels, "result") != 0
+    if not isinstance(truth, Annotations) and np.shape(truth) != mask.shape:
+        raise StainsightError(
+            f"The truth has shape {np.shape(truth)} and the result {mask.shape}. "
+            "They must be the same size."
+        )
     return mask, truth_marks(truth, Grid(mask.shape), ignore)
 
 

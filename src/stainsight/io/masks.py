@@ -12,7 +12,8 @@ from stainsight.io.annotation_files import ANNOTATION_SUFFIXES, read_annotations
 from stainsight.io.failures import decoding
 from stainsight.io.images import open_picture, tiff_pixels
 from stainsight.regions.annotations import Annotations
-from stainsight.regions.choice import ClassChoice, mask_values
+from stainsight.regions.choice import ClassChoice
+from stainsight.regions.mask_values import mask_values
 
 TRUTH_SUFFIXES = (".png", ".tif", ".tiff", *ANNOTATION_SUFFIXES)
 

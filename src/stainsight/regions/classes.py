@@ -38,6 +38,11 @@ class RoiClass:
             raise StainsightError(f"The colour of {self.name!r} must be written as #rrggbb.")
 
 
+def folded_name(name: object) -> str:
+    """A class's name as it is matched: case and the spaces around it do not count."""
+    return str(name).strip().casefold()
+
+
 def default_class(number: int) -> RoiClass:
     """Class `number` before anyone has named it."""
     name = "RoI" if number == 1 else f"Class {number}"
@@ -57,7 +62,7 @@ def as_classes(classes: Iterable[str | RoiClass]) -> tuple[RoiClass, ...]:
             f"There are {len(checked)} classes, and the limit is {MAX_CLASSES}. "
             f"The first that does not fit is {checked[MAX_CLASSES].name!r}."
         )
-    names = [own.name.strip().casefold() for own in checked]
+    names = [folded_name(own.name) for own in checked]
     for own, name in zip(checked, names, strict=True):
         if names.count(name) > 1:
             raise StainsightError(f"Two classes are called {own.name!r}. Rename one.")

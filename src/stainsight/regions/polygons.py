@@ -22,6 +22,24 @@ def fill_polygons(polygons: Sequence[Any], grid: Grid) -> Array:
     return winding != 0
 
 
+def paint_polygons(polygons: Sequence[Any], values: Sequence[int], grid: Grid) -> Array:
+    """Int8: each polygon's value, and 0 between them. The smaller of two lies on top."""
+    painted = np.zeros(grid.shape, np.int8)
+    for index in np.argsort(-shapely.area(polygons), kind="stable"):
+        if not polygons[index].is_empty:
+            window = window_around(polygons[index], grid)
+            painted[window][fill_polygons([polygons[index]], grid.window(*window))] = values[index]
+    return painted
+
+
+def window_around(geometry: Any, grid: Grid, margin: int = 0) -> tuple[slice, slice]:
+    """The rows and columns that a full-resolution geometry lies on; none if it is off the grid."""
+    low, high = grid.from_image(np.reshape(geometry.bounds, (2, 2)))
+    left, top = np.floor(low - margin).clip(0).astype(int).tolist()
+    right, bottom = np.ceil(high + margin).clip(0).astype(int).tolist()
+    return slice(top, bottom), slice(left, right)
+
+
 def trace_labels(labels: Array, grid: Grid) -> dict[int, Any]:
     """Each id's valid polygon or multipolygon, holes included, in full-resolution pixels."""
     parts = _parts(np.pad(labels, 1))

@@ -1,59 +1,121 @@
-"""Ground truth of any kind, as signed marks on a result's grid."""
+"""Ground truth of any kind, as marks on a result's grid: 0 ignored, −1 no class, k class k."""
 
-from typing import Any
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
 
 import numpy as np
 
-from stainsight.core.arrays import Array, as_mask
+from stainsight.core.arrays import MAX_CLASSES, Array, as_mask
 from stainsight.core.errors import StainsightError
 from stainsight.core.grid import Grid, resample_labels
 from stainsight.regions.annotations import Annotations
-from stainsight.regions.choice import IGNORED
+from stainsight.regions.classes import folded_name
+from stainsight.regions.mask_values import distinct_values, key_value, mask_values
+from stainsight.regions.polygons import paint_polygons
+
+Key = TypeVar("Key")
+
+IGNORED = 2
+# A mask this near its image's size is a crop, or another image's. No one reduces by so little.
+_LEAST_RESIZE = 1.2
 
 
 def truth_marks(truth: Any, grid: Grid, ignore: Any = None) -> Array:
-    """Int8: +1 RoI, −1 not RoI, 0 ignored.
+    """Int8 for one class: +1 RoI, −1 not RoI, 0 ignored.
 
-    In a mask any non-zero value is RoI. `ignore` is a value or a boolean array. A slide's mask may
-    have any resolution; an image's must have the image's size.
+    In a mask any non-zero value is RoI. `ignore` is a value, a class name or a boolean array.
+    A mask covers the whole image, at any resolution.
     """
     if isinstance(truth, Annotations):
-        marks = truth.marks(grid)
-        return np.where(_ignored(marks, ignore), 0, marks) if np.ndim(ignore) else marks
+        return _outline_signs(truth, grid, ignore)
     mask = as_mask(truth, "ground truth")
-    _check_cover(mask, grid, any_resolution=grid.pixel_area > 1)
-    marks = (mask != 0).view(np.int8) * np.int8(2) - np.int8(1)
+    marks = (stretched(mask, grid) != 0).view(np.int8) * np.int8(2) - np.int8(1)
     if ignore is not None:
-        marks *= ~_ignored(mask, ignore)
-    return resample_labels(marks, grid.shape)
+        marks *= ~resample_labels(_ignored(mask, ignore), grid.shape)
+    return marks
+
+
+def class_marks(truth: Any, grid: Grid, classes: Mapping[Any, int], ignore: Any = None) -> Array:
+    """Int8 for several classes: 0 ignored, −1 none of them, k for class k.
+
+    `classes` gives the k of each mask value, `#rrggbb` colour or annotation class, and several may
+    share one. This truth need not hold them all. Where outlines overlap, the smaller one counts.
+    """
+    if not all(1 <= number <= MAX_CLASSES for number in classes.values()):
+        raise StainsightError(f"Classes are numbered from 1 to {MAX_CLASSES}.")
+    if isinstance(truth, Annotations):
+        return _outline_marks(truth, grid, classes, ignore)
+    mask, coloured = mask_values(truth)
+    values = stretched(mask, grid)
+    marks = np.full(grid.shape, -1, np.int8)
+    for key, number in classes.items():
+        marks[values == key_value(key, coloured)] = number
+    if ignore is not None:
+        marks *= ~resample_labels(_ignored(mask, ignore, coloured), grid.shape)
+    return marks
+
+
+def present_classes(truth: Any, keys: Iterable[Key]) -> set[Key]:
+    """Those of the mask values, colours or annotation classes in `keys` that occur in `truth`."""
+    if isinstance(truth, Annotations):
+        names = {folded_name(name) for name in truth.classes}
+        return {key for key in keys if folded_name(key) in names}
+    mask, coloured = mask_values(truth)
+    values = set(distinct_values(mask).tolist())
+    return {key for key in keys if key_value(key, coloured) in values}
 
 
 def marks_as_mask(marks: Array) -> Array:
-    """Signed truth as a mask of 0, 1 and `IGNORED`."""
+    """Marks as a mask of 0, 1 for any class, and `IGNORED`."""
     return np.where(marks == 0, np.uint8(IGNORED), marks > 0)
 
 
 def stretched(mask: Array, grid: Grid) -> Array:
     """A mask of the whole image at any resolution, brought to `grid`."""
-    _check_cover(mask, grid, any_resolution=True)
+    height, width = np.rint(np.multiply(grid.shape, grid.downsample))
+    if mask.shape not in (grid.shape, (height, width)):
+        zoom = mask.shape[0] / height
+        rounding = (1 + width / height) * max(zoom, 1)
+        same_shape = abs(mask.shape[1] - zoom * width) <= rounding
+        if not same_shape or 1 / _LEAST_RESIZE < zoom < _LEAST_RESIZE:
+            raise StainsightError(
+                f"The mask is {mask.shape[1]} × {mask.shape[0]} pixels, but the image is "
+                f"{width:.0f} × {height:.0f}. They must be the same size, or the mask must show "
+                "the whole image at another resolution."
+            )
     return resample_labels(mask, grid.shape)
 
 
-def _check_cover(mask: Array, grid: Grid, *, any_resolution: bool) -> None:
-    stretch = mask.shape[0] / grid.shape[0]
-    rounding = (1 + grid.shape[1] / grid.shape[0]) * max(stretch, 1)
-    alike = abs(mask.shape[1] - stretch * grid.shape[1]) <= rounding
-    if mask.shape != grid.shape and not (any_resolution and alike):
-        height, width = np.multiply(grid.shape, grid.downsample)
-        raise StainsightError(
-            f"The mask is {mask.shape[1]} × {mask.shape[0]} pixels, but the image is "
-            f"{width:.0f} × {height:.0f}. They must be the same size."
-        )
+def _outline_signs(truth: Annotations, grid: Grid, ignore: Any) -> Array:
+    if isinstance(ignore, str):
+        left_out = truth.select(None, ignore=ignore)
+        ignored = truth.ignored + left_out.ignored
+        truth = replace(truth, outlines=left_out.outlines, ignored=ignored)
+    marks = truth.marks(grid)
+    return marks * ~_ignored(marks, ignore) if np.ndim(ignore) else marks
 
 
-def _ignored(mask: Array, ignore: Any) -> Array:
+def _outline_marks(
+    truth: Annotations, grid: Grid, classes: Mapping[Any, int], ignore: Any
+) -> Array:
+    numbers = {folded_name(key): number for key, number in classes.items()}
+    wanted = {*numbers, folded_name(ignore)} if isinstance(ignore, str) else numbers
+    kept = tuple(outline for outline in truth.outlines if folded_name(outline.name) in wanted)
+    signs = _outline_signs(replace(truth, outlines=kept, chosen=True), grid, ignore)
+    if set(numbers.values()) <= {1}:
+        return signs
+    painted = paint_polygons(
+        [outline.geometry for outline in kept],
+        [numbers.get(folded_name(outline.name), 0) for outline in kept],
+        grid.from_scan_origin() if truth.from_scan_origin else grid,
+    )
+    return np.where(signs > 0, painted, signs)
+
+
+def _ignored(mask: Array, ignore: Any, coloured: bool = False) -> Array:
     if np.ndim(ignore) == 0:
-        return mask == ignore
+        return mask == key_value(ignore, coloured)
     area = np.asarray(ignore)
     if area.dtype != bool or area.shape != mask.shape:
         raise StainsightError(
