@@ -3,7 +3,7 @@
 import numpy as np
 from qtpy.QtCore import QEvent, QPoint, QPointF, Qt
 from qtpy.QtGui import QMouseEvent
-from qtpy.QtTest import QSignalSpy, QTest
+from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication, QFileDialog
 from superqt import QCollapsible
 
@@ -61,7 +61,10 @@ class User:
             if section.isAncestorOf(button.native):
                 section.expand(animate=False)
                 QTest.qWait(30)
-        clicks = QSignalSpy(button.native.clicked)
+        clicks = []
+        button.native.clicked.connect(
+            lambda: clicks.append(1), Qt.ConnectionType.SingleShotConnection
+        )
         QTest.mouseClick(button.native, LEFT, pos=QPoint(8, button.native.height() // 2))
         assert len(clicks) == 1
         if wait:

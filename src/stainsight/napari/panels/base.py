@@ -6,7 +6,6 @@ from typing import Any
 
 from magicgui import widgets
 from qtpy.QtCore import Qt
-from qtpy.QtGui import QIcon
 from qtpy.QtWidgets import QComboBox, QFileDialog, QFrame, QLabel, QScrollArea, QSizePolicy
 from superqt import QCollapsible
 
@@ -144,7 +143,7 @@ def note(text: str = "") -> QLabel:
 def folded(title: str, *parts: Any) -> QCollapsible:
     """Controls that stay out of the way until asked for."""
     # Its own arrows are black, which the dark theme hides.
-    section = QCollapsible(f"▸ {title}", expandedIcon=QIcon(), collapsedIcon=QIcon())
+    section = QCollapsible(f"▸ {title}", expandedIcon=" ", collapsedIcon=" ")
     section.toggled.connect(lambda shown: section.setText(f"{'▾' if shown else '▸'} {title}"))
     section.layout().setContentsMargins(0, 0, 0, 0)
     section.toggleButton().setToolTip("Show or hide these controls.")
