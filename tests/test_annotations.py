@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 import stainsight as ss
-from stainsight.regions import annotations
+from stainsight.regions import shapes as shape_building
 from stainsight.regions.polygons import fill_polygons, trace_labels
 
 
@@ -174,7 +174,7 @@ def test_a_bad_file_is_named(read, content, name, cause):
 def test_too_many_vertices_and_outlines_off_the_image_are_refused(read, monkeypatch):
     with pytest.raises(ss.StainsightError, match="wholly off the image"):
         read({"type": "Polygon", "coordinates": [square(500, 0, 9)]}).rasterize((50, 50))
-    monkeypatch.setattr(annotations, "MAX_VERTICES", 8)
+    monkeypatch.setattr(shape_building, "MAX_VERTICES", 8)
     with pytest.raises(ss.StainsightError, match="over 8 vertices"):
         read(DONUT)
 
@@ -203,7 +203,7 @@ def test_labels_to_geojson_and_back_is_exact_and_valid(tmp_path, labels):
 @pytest.mark.parametrize("seed", range(5))
 def test_filling_agrees_with_shapely(seed):
     rng = np.random.default_rng(seed)
-    areas = [annotations.OutlineBuilder().polygon(rng.uniform(-10, 90, (7, 2))) for _ in range(3)]
+    areas = [shape_building.ShapeBuilder().polygon(rng.uniform(-10, 90, (7, 2))) for _ in range(3)]
     grid = ss.Grid((30, 20), downsample=(2.5, 3), origin=(4, -2))
     rows, columns = np.indices(grid.shape) + 0.5
     slow = shapely.contains_xy(shapely.union_all(areas), 3 * columns - 2, 2.5 * rows + 4)

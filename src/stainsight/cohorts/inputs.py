@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from stainsight.core.errors import StainsightError
+from stainsight.io.formats import TRUTH_SUFFIXES
 from stainsight.io.images import IMAGE_SUFFIXES
-from stainsight.io.masks import TRUTH_SUFFIXES
 from stainsight.io.slide_files import VENDOR_SUFFIXES
 
 _NAMED_OF_A_KIND = 5

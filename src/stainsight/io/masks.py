@@ -8,19 +8,18 @@ import tifffile
 
 from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError, naming
-from stainsight.io.annotation_files import ANNOTATION_SUFFIXES, read_annotations
+from stainsight.io.annotation_files import read_annotations
 from stainsight.io.failures import decoding
+from stainsight.io.formats import ANNOTATION_SUFFIXES, has_suffix
 from stainsight.io.images import open_picture, tiff_pixels
 from stainsight.regions.annotations import Annotations
 from stainsight.regions.choice import ClassChoice
 from stainsight.regions.mask_values import mask_values
 
-TRUTH_SUFFIXES = (".png", ".tif", ".tiff", *ANNOTATION_SUFFIXES)
-
 
 def read_truth(path: str | Path) -> Array | Annotations:
     """A mask or an annotation file, before any choice of classes."""
-    if Path(path).suffix.lower() in ANNOTATION_SUFFIXES:
+    if has_suffix(path, ANNOTATION_SUFFIXES):
         return read_annotations(path)
     return _read_pixels(path)
 

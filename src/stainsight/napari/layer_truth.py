@@ -11,8 +11,9 @@ from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError
 from stainsight.core.grid import Grid, warp_labels
 from stainsight.napari.source import Source, is_colour, own_metadata
-from stainsight.regions.annotations import UNCLASSIFIED, Annotations, Outline, OutlineBuilder
+from stainsight.regions.annotations import UNCLASSIFIED, Annotations, Outline
 from stainsight.regions.choice import IGNORED, ClassChoice
+from stainsight.regions.shapes import ShapeBuilder
 from stainsight.regions.truth import stretched, truth_marks
 
 Truth = Callable[[Grid], Array]
@@ -84,7 +85,7 @@ def shapes_as_annotations(
     plane = layer.world_to_data(viewer.dims.point)[:-2] if viewer else None
     kinds = layer.shape_type if isinstance(layer, Shapes) else ["point"] * len(layer.data)
     names = layer.features["class"] if "class" in layer.features else [UNCLASSIFIED] * len(kinds)
-    outlines, builder = [], OutlineBuilder()
+    outlines, builder = [], ShapeBuilder()
     for vertices, kind, name in zip(layer.data, kinds, names, strict=True):
         vertices = np.atleast_2d(vertices)
         if kind in ("line", "path") or (
@@ -97,7 +98,7 @@ def shapes_as_annotations(
     return Annotations(tuple(outline for outline in outlines if outline.geometry.area > 0))
 
 
-def _area(xy: Array, kind: str, builder: OutlineBuilder) -> Any:
+def _area(xy: Array, kind: str, builder: ShapeBuilder) -> Any:
     if kind == "point":
         return shapely.Point(xy[0]).buffer(_PICK_RADIUS)
     if kind == "ellipse":

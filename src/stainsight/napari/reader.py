@@ -11,7 +11,8 @@ import shapely
 from stainsight.core.errors import StainsightError
 from stainsight.core.grid import Grid
 from stainsight.core.image import Slide
-from stainsight.io.annotation_files import ANNOTATION_SUFFIXES, read_annotations
+from stainsight.io.annotation_files import read_annotations
+from stainsight.io.formats import ANNOTATION_SUFFIXES
 from stainsight.io.slide_files import load_image
 from stainsight.napari import METADATA
 from stainsight.napari.source import Source, is_colour, own_metadata

@@ -1,13 +1,14 @@
 """Outlined regions with classes, whichever program drew them."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import shapely
-import shapely.affinity
+from shapely.affinity import affine_transform
 
 from stainsight.core.arrays import Array, check_size
 from stainsight.core.errors import StainsightError
@@ -15,28 +16,56 @@ from stainsight.core.grid import Grid
 from stainsight.regions.polygons import fill_polygons
 
 UNCLASSIFIED = "Unclassified"
-MAX_VERTICES = 5_000_000
-_FARTHEST = 1e8
+_SERIAL_NAME = re.compile(
+    r"(?:(?:annotations?|roi|region|layer|area|object|polygon|selection|shape|cell|_)[\W_]*\d[\W\d_]*)?"
+    r"|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}",
+    re.IGNORECASE,
+)
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
 class Outline:
-    """One annotation: its class, and a valid shapely area in full-resolution pixels."""
+    """One annotation: its class, and a valid shapely area in full-resolution pixels.
+
+    `title` is its own name, `colour` its class's as `#rrggbb`, and `measurements` are for writing.
+    """
 
     name: str
     geometry: Any
     title: str = ""
+    colour: str | None = None
+    measurements: Mapping[str, float] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)
 class Annotations:
-    """The outlines of one image. Points and lines have no area, and are left out."""
+    """The outlines of one image. Points and lines have no area, and are left out.
+
+    Parameters
+    ----------
+    outlines : tuple of Outline
+        Each has its class as `name`, a shapely `geometry` in full-resolution pixels and a `colour`.
+    from_scan_origin : bool
+        Whether they count from the corner of a slide's scanned area, as QuPath's do.
+    chosen, annotated, ignored
+        What `select` decided: that these classes are RoI, and which areas are scored and left out.
+    upright : bool
+        Whether the program that drew them is known to turn a photograph as its EXIF tag says.
+    """
 
     outlines: tuple[Outline, ...]
-    from_scan_origin: bool = False  # QuPath counts from the corner of the scanned area
+    from_scan_origin: bool = False
     chosen: bool = False
     annotated: tuple[Outline, ...] | None = None
     ignored: tuple[Outline, ...] = ()
+    upright: bool = False
+
+    @property
+    def colours(self) -> dict[str, str]:
+        """The `#rrggbb` of each class that the file gave one."""
+        return {own.name: own.colour for own in self.outlines if own.colour}
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -73,10 +102,19 @@ class Annotations:
 
     def shifted(self, x: float, y: float) -> "Annotations":
         """The same outlines, moved."""
-        moved = [
-            Outline(o.name, shapely.affinity.translate(o.geometry, x, y)) for o in self.outlines
-        ]
-        return replace(self, outlines=tuple(moved))
+        return self.transformed(np.array([[1, 0, x], [0, 1, y]]))
+
+    def transformed(self, matrix: Array) -> "Annotations":
+        """The same outlines under an affine map of (x, y), given as 2×3 or 3×3."""
+        terms = [*matrix[:2, :2].ravel(), *matrix[:2, 2]]
+
+        def moved(outlines: Sequence[Outline]) -> tuple[Outline, ...]:
+            return tuple(replace(o, geometry=affine_transform(o.geometry, terms)) for o in outlines)
+
+        annotated = self.annotated and moved(self.annotated)
+        return replace(
+            self, outlines=moved(self.outlines), annotated=annotated, ignored=moved(self.ignored)
+        )
 
     def rasterize(self, shape: Sequence[int], grid: Grid | None = None) -> Array:
         """A boolean mask by pixel centres. `grid` places the array if it is not the whole image."""
@@ -128,41 +166,23 @@ class Annotations:
             )
 
 
-class OutlineBuilder:
-    """Checks the vertices that a parser finds, and makes valid areas of them."""
+def class_from_title(title: str) -> str:
+    """The class of an outline that has only a name, unless a program made that name up."""
+    return UNCLASSIFIED if _SERIAL_NAME.fullmatch(title.strip()) else title.strip()
 
-    def __init__(self) -> None:
-        self._vertices = 0
 
-    def points(self, values: Any) -> Array:
-        """(n, 2) floats."""
-        self._vertices += len(values)
-        if self._vertices > MAX_VERTICES:
-            raise StainsightError(f"There are over {MAX_VERTICES:,} vertices, which is the limit.")
-        points = np.asarray(values, float)[:, :2] if len(values) else np.empty((0, 2))
-        if points.shape[1:] != (2,) or not (np.abs(points) < _FARTHEST).all():
-            raise StainsightError("A vertex is not a pair of finite pixel coordinates.")
-        return points
+def first_plane(items: Sequence[Item], planes: Sequence[tuple[int, int] | None]) -> list[Item]:
+    """Of outlines drawn on a stack, those on its first plane, or on the only one that has any.
 
-    def polygon(self, shell: Any, holes: Sequence[Any] = ()) -> Any:
-        """A ring that crosses itself keeps all that it encloses; one with no area is empty."""
-        rings = [self.points(ring) for ring in (shell, *holes)]
-        if len(rings[0]) < 3:
-            return shapely.Polygon()
-        polygon = shapely.Polygon(rings[0], [ring for ring in rings[1:] if len(ring) >= 3])
-        if polygon.is_valid:
-            return polygon
-        return shapely.make_valid(polygon, method="structure", keep_collapsed=False)
-
-    def box(self, corners: Any, *, ellipse: bool = False) -> Any:
-        """The rectangle or ellipse that fits some corners."""
-        points = self.points(corners)
-        low, high = points.min(0), points.max(0)
-        if not ellipse:
-            return self.polygon([low, (high[0], low[1]), high, (low[0], high[1])])
-        angles = np.linspace(0, 2 * np.pi, 360, endpoint=False)
-        circle = np.column_stack([np.cos(angles), np.sin(angles)])
-        return self.polygon((low + high + circle * (high - low)) / 2)
+    A plane is a (depth, time) counted from 0, or None for an outline that is on all of them.
+    """
+    used = set(planes) - {None}
+    if len(used) > 1 and (0, 0) not in used:
+        raise StainsightError(
+            f"The outlines lie on {len(used)} planes of a stack. Export those of one plane."
+        )
+    kept = (None, (0, 0)) if len(used) > 1 else (None, *used)
+    return [item for item, plane in zip(items, planes, strict=True) if plane in kept]
 
 
 def with_holes(outlines: Sequence[Outline], holes: Sequence[Any]) -> list[Outline]:
@@ -173,7 +193,7 @@ def with_holes(outlines: Sequence[Outline], holes: Sequence[Any]) -> list[Outlin
         near = [holes[i] for i in tree.query(outline.geometry)]
         cuts = [hole for hole in near if not hole.contains_properly(outline.geometry)]
         area = outline.geometry.difference(shapely.union_all(cuts)) if cuts else outline.geometry
-        result.append(Outline(outline.name, area))
+        result.append(replace(outline, geometry=area))
     return result
 
 

@@ -10,7 +10,8 @@ from qtpy.QtWidgets import QLabel
 
 from stainsight.core.errors import StainsightError
 from stainsight.evaluation.scores import OUTCOME_COLOURS, OUTCOME_NAMES, SCORE_TITLES, percent
-from stainsight.io.masks import TRUTH_SUFFIXES, read_truth
+from stainsight.io.formats import TRUTH_SUFFIXES
+from stainsight.io.masks import read_truth
 from stainsight.napari.desk import Desk
 from stainsight.napari.layer_truth import file_truth, layer_content, layer_truth, mask_layers
 from stainsight.napari.panels.base import (
