@@ -1,12 +1,17 @@
 """Files that appear whole or not at all, and errors from the disk as messages."""
 
+import os
 import shutil
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from stainsight.core.errors import StainsightError
+from stainsight.io.locks import locked
+
+# Beside a set of files: its drafts, drafts that are whole and being moved in, and its lock.
+_PARTIAL, _READY, _LOCK = STAGING_ENDINGS = (".partial", ".ready", ".lock")
 
 
 @contextmanager
@@ -16,14 +21,25 @@ def writing(path: str | Path, *, overwrite: bool) -> Iterator[Path]:
     refuse_existing(target, overwrite=overwrite)
     draft = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        yield draft
-        draft.replace(target)
-    except OSError as error:
-        raise StainsightError(f"{target}: Cannot write: {error.strerror or error}.") from error
+        with write_errors(target):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            yield draft
+            draft.replace(target)
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+@contextmanager
+def write_errors(path: Path) -> Iterator[None]:
+    """Turn the disk's errors into a message about `path`."""
+    try:
+        yield
+    except OSError as error:
+        in_use = isinstance(error, PermissionError) and os.path.isfile(path)  # noqa: PTH113 never raises
+        remedy = " If it is open in another program, close it." if in_use else ""
+        cause = error.strerror or error
+        raise StainsightError(f"{path}: Cannot write: {cause}.{remedy}") from error
 
 
 def refuse_existing(path: Path, *, overwrite: bool) -> None:
@@ -54,32 +70,102 @@ def read_bytes(path: str | Path, limit: int) -> bytes:
 
 
 @contextmanager
-def staging(stem: str | Path, *, overwrite: bool) -> Iterator[Path]:
+def staging(stem: str | Path, *, overwrite: bool, replaces: Sequence[str] = ()) -> Iterator[Path]:
     """Yield a draft stem. Files that start with it move to `stem` together if the block succeeds.
 
-    A file in the way is refused, unless the new one holds all of it: that loses nothing, and lets
-    a run that was killed be repeated.
+    Nobody else can stage this stem meanwhile. A file in the way is refused, unless the new one
+    holds all of it, which loses nothing. `replaces` are the endings of optional files and folders:
+    on overwriting, what the new set lacks of them is removed, since it would be out of date.
     """
     target = Path(stem)
-    folder = target.with_name(f".{target.name}.partial")
+    folder = _beside(target, _PARTIAL)
+    with write_errors(target):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with locked(_beside(target, _LOCK)):
+            _finish(target)
+            try:
+                (folder / "new").mkdir(parents=True)
+                yield folder / "new" / target.name
+                _move_in(target, overwrite, replaces if overwrite else ())
+            except StainsightError as error:
+                message = str(error).replace(str(folder / "new"), str(target.parent))
+                raise StainsightError(message) from error
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
+
+
+def finish_staging(stem: Path) -> None:
+    """Complete or clear what a killed program was staging. One that still runs is left alone."""
+
+    def give_up() -> None:
+        raise BlockingIOError
+
+    with suppress(OSError), locked(_beside(stem, _LOCK), give_up):
+        _finish(stem)
+
+
+def _move_in(target: Path, overwrite: bool, replaces: Sequence[str]) -> None:
+    """Replace the files, and if one cannot be replaced, put back those that were."""
+    partial, ready, home = _beside(target, _PARTIAL), _beside(target, _READY), target.parent
+    names = _files_in(partial / "new")
+    for name in names:
+        if (home / name).exists():
+            refuse_existing(
+                home / name,
+                overwrite=overwrite or _starts_with(partial / "new" / name, home / name),
+            )
+            with write_errors(home / name):
+                _keep_copy(home / name, partial / "old" / name)
+    optional = [Path(target.name + ending) for ending in replaces]
+    stale = [name for name in optional if (home / name).is_file()]
+    stale += [folder / name for folder in optional for name in _files_in(home / folder)]
+    with ExitStack() as undo:
+        for name in sorted(set(stale) - set(names)):
+            with write_errors(home / name):
+                _move(home / name, partial / "old" / name)
+            undo.callback(_move, partial / "old" / name, home / name)
+        partial.rename(ready)  # from here on, `_finish` completes the move if we are killed
+        undo.callback(ready.rename, partial)
+        for name in names:
+            with write_errors(home / name):
+                _move(ready / "new" / name, home / name)
+            if (ready / "old" / name).exists():
+                undo.callback(_move, ready / "old" / name, home / name)
+            undo.callback(_move, home / name, ready / "new" / name)
+        undo.pop_all()
+    shutil.rmtree(ready, ignore_errors=True)
+    for folder in optional:
+        with suppress(OSError):  # only an empty folder goes
+            (home / folder).rmdir()
+
+
+def _finish(target: Path) -> None:
+    ready = _beside(target, _READY)
+    for name in _files_in(ready / "new"):
+        _move(ready / "new" / name, target.parent / name)
+    for folder in (ready, _beside(target, _PARTIAL)):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _beside(target: Path, ending: str) -> Path:
+    return target.with_name(f".{target.name}{ending}")
+
+
+def _files_in(folder: Path) -> list[Path]:
+    return sorted(path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+
+
+def _move(source: Path, destination: Path) -> None:
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    source.replace(destination)
+
+
+def _keep_copy(source: Path, copy: Path) -> None:
+    copy.parent.mkdir(parents=True, exist_ok=True)
     try:
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir(parents=True)
-        yield folder / target.name
-        drafts = sorted(path for path in folder.rglob("*") if path.is_file())
-        moves = {draft: target.parent / draft.relative_to(folder) for draft in drafts}
-        for draft, final in moves.items():
-            if final.exists():
-                refuse_existing(final, overwrite=overwrite or _starts_with(draft, final))
-        for draft, final in moves.items():
-            final.parent.mkdir(exist_ok=True)
-            draft.replace(final)
-    except OSError as error:
-        raise StainsightError(f"{target}: Cannot write: {error.strerror or error}.") from error
-    except StainsightError as error:
-        raise StainsightError(str(error).replace(str(folder), str(target.parent))) from error
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        copy.hardlink_to(source)
+    except OSError:  # as on a FAT disk
+        shutil.copy2(source, copy)
 
 
 def _starts_with(new: Path, old: Path) -> bool:
