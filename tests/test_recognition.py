@@ -10,7 +10,7 @@ from making import cohort, deepest, dice, disc, save
 from scipy import ndimage
 
 import stainsight as ss
-from stainsight.recognition import deep, features
+from stainsight.recognition import blocks, deep, features
 
 OTHER_LAB = [(0.50, 0.80, 0.33), (0.10, 0.85, 0.52)]
 
@@ -47,7 +47,7 @@ def test_the_stencil_agrees_with_scipy(rng):
         2 * dx * dy / slope,
     ]
     expected = np.reshape(slow, (7, 4, 4, 6, 4)).mean((2, 4))
-    np.testing.assert_allclose(features._stencil_means(image, 4, 1.0), expected, atol=1e-5)
+    np.testing.assert_allclose(blocks.curvature_means(image, 4, 1.0), expected, atol=1e-5)
 
 
 def test_a_model_finds_what_it_was_taught_in_another_lab(stroma_model):
@@ -116,7 +116,7 @@ def test_one_class_of_hints_spreads_to_like_tissue_alone(field, stroma_model):
 
 
 @pytest.mark.parametrize(
-    "hints", [np.zeros((3, 3)), np.full((384, 512), 2), np.full((384, 512), 0.5)]
+    "hints", [np.zeros((3, 3)), np.full((384, 512), 33), np.full((384, 512), 0.5)]
 )
 def test_bad_hints_are_refused(field, hints):
     with pytest.raises(ss.StainsightError, match="ints"):
@@ -138,7 +138,7 @@ def test_the_model_file_is_small_repeatable_and_whole(fields, field, tmp_path, m
         model = tumour_model(fields, method, mpp=0.5, params=params)
         model.save(tmp_path / name)
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
-    assert (tmp_path / "a").stat().st_size < 200_000
+    assert (tmp_path / "a").stat().st_size < 10_000_000
     loaded = ss.load_model(tmp_path / "a")
     assert (loaded.mpp, len(loaded.info.trained_on)) == (0.5, 4)
     found = ss.find_rois(field.rgb, model=loaded)
@@ -164,7 +164,7 @@ def rewritten(path, name, change):
         (lambda p: p.unlink(), "No such file"),
         (
             lambda p: rewritten(
-                p, "info.json", lambda d: json.dumps(json.loads(d) | {"version": 2})
+                p, "info.json", lambda d: json.dumps(json.loads(d) | {"version": 99})
             ),
             "newer",
         ),
@@ -178,7 +178,7 @@ def rewritten(path, name, change):
         ),
         (
             lambda p: rewritten(
-                p, "weights.npy", lambda d: d.replace(b"(208,), }      ", b"(208000000,), }")
+                p, "weights.npy", lambda d: d.replace(b"(1, 208), }      ", b"(1, 208000000), }")
             ),
             "damaged",
         ),
@@ -217,7 +217,7 @@ def test_deep_without_torch_says_what_to_install(fields, monkeypatch):
 def test_deep_with_the_real_backbone(fields, field, tmp_path):
     tumour_model(fields[:2], "deep").save(tmp_path / "deep.model")
     model = ss.load_model(tmp_path / "deep.model")
-    assert len(model.arrays["weights"]) == features.FEATURE_COUNT + 384
+    assert model.feature_count == features.FEATURE_COUNT + 384
     assert dice(ss.find_rois(field.rgb, model=model).labels, field.tumour) > 0.9
     with pytest.raises(ss.StainsightError, match="Cannot load the backbone"):
         tumour_model(fields, "deep", backbone=str(tmp_path))

@@ -6,7 +6,7 @@ import tifffile
 from making import corrupt_tile, deepest, dice, disc, pyramid
 
 import stainsight as ss
-from stainsight.analysis import tiled
+from stainsight.analysis import layout
 from stainsight.cli import main
 from stainsight.core.grid import resample_labels
 from stainsight.core.image import LazyImage
@@ -21,7 +21,8 @@ def big():
 
 @pytest.fixture
 def small_tiles(monkeypatch):
-    monkeypatch.setattr(tiled, "TILE", 512)
+    monkeypatch.setattr(layout, "TILE", 512)
+    monkeypatch.setattr(layout, "LARGEST_SINGLE_TILE", 0)
 
 
 @READERS
@@ -107,8 +108,7 @@ def test_tiled_and_untiled_rois_agree(big, fields, stroma_model, small_tiles, ho
 
 
 def test_constants_from_a_sample_serve_the_whole_slide(big, small_tiles, monkeypatch):
-    monkeypatch.setattr(tiled, "WHOLE_SAMPLE_PIXELS", 0)
-    monkeypatch.setattr(tiled, "WHOLE_STAIN_PIXELS", 0)
+    monkeypatch.setattr("stainsight.analysis.source.LARGEST_WHOLE_STAIN_FIT", 0)
     assert (
         ss.compare(ss.find_rois(ss.Slide([big.rgb], 0.5)), ss.find_rois(big.rgb).mask).dice > 0.97
     )
@@ -121,7 +121,9 @@ def test_glass_and_what_is_outside_the_search_area_are_skipped(big, small_tiles,
     assert steps[-1] == "tile 9 of 9"
     analysis.find(ss.RoiParams(threshold=0.7), progress=lambda *_: pytest.fail("it was cached"))
     within = disc(analysis.grid.shape, (190, 190), 50)
-    found = analysis.find(within=within, progress=lambda step, _: steps.append(step))
+    found = ss.Analysis(ss.Slide([rgb], 0.5)).find(
+        within=within, progress=lambda step, _: steps.append(step)
+    )
     assert steps[-1] == "tile 1 of 1"
     assert found.mask[within].any()
     assert not found.mask[~within].any()

@@ -1,7 +1,7 @@
+from .analysis.analysis import Analysis as Analysis
 from .analysis.found import Found as Found
-from .analysis.pipeline import Analysis as Analysis
-from .analysis.pipeline import find_rois as find_rois
-from .analysis.pipeline import separate as separate
+from .analysis.one_call import find_rois as find_rois
+from .analysis.one_call import separate as separate
 from .analysis.settings import RoiParams as RoiParams
 from .analysis.settings import load_params as load_params
 from .analysis.settings import save_params as save_params
@@ -27,6 +27,7 @@ from .recognition.model import Model as Model
 from .recognition.model import load_model as load_model
 from .regions.annotations import Annotations as Annotations
 from .regions.choice import ClassChoice as ClassChoice
+from .regions.classes import RoiClass as RoiClass
 from .regions.labels import apply_edits as apply_edits
 from .samples.synthetic import synthetic_field as synthetic_field
 from .stains.params import StainParams as StainParams

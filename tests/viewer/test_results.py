@@ -13,7 +13,7 @@ from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QAbstractButton, QComboBox, QWidget
 
 import stainsight as ss
-from stainsight.analysis import stages
+from stainsight.analysis import attending
 from stainsight.io.tiff_levels import TiffLevel
 from stainsight.napari import reader, sample_layers, widgets, writer
 from stainsight.napari.launch import open_viewer
@@ -24,14 +24,14 @@ ROLES = ["hematoxylin", "eosin", "saliency", "disorder", "RoIs"]
 @pytest.fixture
 def gate(monkeypatch):
     """Holds a run in the middle until it is opened."""
-    entered, opened, original = threading.Event(), threading.Event(), stages.disorder_map
+    entered, opened, original = threading.Event(), threading.Event(), attending.disorder_map
 
     def held(*arguments):
         entered.set()
         opened.wait(30)
         return original(*arguments)
 
-    monkeypatch.setattr(stages, "disorder_map", held)
+    monkeypatch.setattr(attending, "disorder_map", held)
     yield entered, opened
     opened.set()
 

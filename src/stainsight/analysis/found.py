@@ -1,16 +1,22 @@
 """The result of finding RoIs."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from stainsight.analysis.maps import Maps
+from stainsight.analysis.scoring import Verdict
 from stainsight.analysis.settings import RoiParams
-from stainsight.core.arrays import Array, read_only
+from stainsight.core.arrays import Array, as_hints, read_only
+from stainsight.core.errors import StainsightError
 from stainsight.core.grid import Grid, resample, resample_labels
+from stainsight.core.image import Slide
 from stainsight.recognition.model import Model
-from stainsight.regions.labels import label_regions
+from stainsight.recognition.textons import FAR
+from stainsight.regions.classes import RoiClass, as_classes, check_class_numbers
+from stainsight.regions.labels import label_regions, overridden
 from stainsight.stains.result import Stains
 
 
@@ -20,22 +26,58 @@ class Found:
 
     Attributes
     ----------
-    mask : bool
-        The RoI.
     grid : Grid
         Maps the arrays to the image's full-resolution pixels, and says which µm/px was used.
+    class_map : (H, W) uint8
+        0, or k for `classes[k - 1]`.
+    legend : tuple of RoiClass
+        Each class's name and colour.
+    stains : Stains
+        The separation that it rests on.
     maps : Maps
-        The same maps at the working resolution.
+        The maps at the working resolution.
+    stain_planes : two arrays
+        The first two stains, at the finest resolution that is in memory.
+    searched : (H, W) bool or None
+        The search area, if it was not the whole image.
     """
 
     grid: Grid
     params: RoiParams = field(repr=False)
-    mask: Array = field(repr=False)
+    class_map: Array = field(repr=False)
+    legend: tuple[RoiClass, ...] = field(repr=False)
     stains: Stains = field(repr=False)
     maps: Maps = field(repr=False)
-    working_score: Array = field(repr=False)
+    verdict: Verdict = field(repr=False)
+    stain_planes: tuple[Array, ...] = field(repr=False)
     hints: Array | None = field(repr=False)
+    searched: Array | None = field(repr=False)
     model: Model | None = field(repr=False)
+
+    def corrected(self, edits: Array) -> "Found":
+        """The same result, overridden by edits, which are coded as hints are."""
+        return self.with_class_map(overridden(self.class_map, as_hints(edits, self.grid.shape)))
+
+    def with_class_map(
+        self, class_map: Array, legend: Sequence[str | RoiClass] | None = None
+    ) -> "Found":
+        """The same maps under other regions, such as stored or corrected ones."""
+        classes = np.asarray(class_map)
+        legend = self.legend if legend is None else as_classes(legend)
+        if classes.shape != self.grid.shape or classes.dtype not in (bool, np.uint8):
+            raise StainsightError(f"A class map must be uint8, of shape {self.grid.shape}.")
+        check_class_numbers(int(classes.max()), legend)
+        return replace(self, class_map=read_only(classes.view(np.uint8)), legend=legend)
+
+    @property
+    def image(self) -> Slide:
+        """The image. An array is a slide with one level."""
+        return self.stains.source
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The names of the classes: one, "RoI", unless more were taught."""
+        return tuple(own.name for own in self.legend)
 
     @property
     def basis(self) -> str:
@@ -44,13 +86,30 @@ class Found:
         return prior if self.hints is None else f"{prior} and your marks"
 
     @cached_property
+    def mask(self) -> Array:
+        """Boolean: the regions of every class."""
+        return self.class_map.view(bool) if len(self.legend) == 1 else read_only(self.class_map > 0)
+
+    @cached_property
     def labels(self) -> Array:
-        """0, then one id a region."""
-        return read_only(label_regions(self.mask))
+        """0, then one id a connected region of one class."""
+        return read_only(label_regions(self.class_map))
+
+    @property
+    def working_score(self) -> Array:
+        """The score at the working resolution."""
+        return self.verdict.score
+
+    @cached_property
+    def working_uncertainty(self) -> Array:
+        """The uncertainty at the working resolution."""
+        score, lead = self.verdict.score, self.verdict.lead
+        sure = np.abs(2 * score - 1)
+        return read_only(1 - (sure if lead is None else np.where(score > 0.5, sure * lead, sure)))
 
     @cached_property
     def score(self) -> Array:
-        """In [0, 1]: how much each pixel looks like RoI."""
+        """In [0, 1]: how much each pixel looks like RoI, of any class."""
         score = self._enlarged(self.working_score)
         if self.hints is None:
             return score
@@ -58,8 +117,9 @@ class Found:
 
     @cached_property
     def uncertainty(self) -> Array:
-        """In [0, 1], and highest where the score is least sure: the place for the next hint."""
-        return read_only(1 - np.abs(2 * self.score - 1))
+        """In [0, 1], and highest where the class is least sure: the place for the next hint."""
+        doubt = self._enlarged(self.working_uncertainty)
+        return doubt if self.hints is None else read_only(doubt * (self.hints == 0))
 
     @cached_property
     def saliency(self) -> Array:
@@ -91,10 +151,13 @@ class Found:
         """0 off the tissue, then one id a structure."""
         return read_only(resample_labels(self.maps.structures, self.grid.shape))
 
-    @property
+    @cached_property
     def first_target(self) -> int:
         """With a `textons` model, the id of the first structure recognised; else 0."""
-        return self.maps.first_target
+        distance = self.maps.distance
+        if distance is None or distance.min() >= FAR:
+            return 0
+        return int(self.maps.structures.flat[distance.argmin()])
 
     @cached_property
     def distance(self) -> Array | None:

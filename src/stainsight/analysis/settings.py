@@ -4,7 +4,7 @@ import difflib
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field
 from pydantic.fields import FieldInfo
@@ -18,11 +18,11 @@ from stainsight.core.errors import StainsightError, naming
 from stainsight.core.parameters import Params, bounds, choices, setting, unit
 from stainsight.io.atomic import read_bytes, write_text
 from stainsight.io.qupath_stains import is_qupath_stains, parse_qupath_stains
-from stainsight.io.versioned import parse_json, stamped, unstamped
+from stainsight.io.versioned import parse_json, stamped, unstamped, version_1_settings
 from stainsight.regions.labels import RegionParams
 from stainsight.stains.params import StainParams
 
-_KIND, _VERSION = "settings", 1
+_KIND, _VERSION = "settings", 2
 
 
 class RoiParams(RegionParams):
@@ -35,6 +35,9 @@ class RoiParams(RegionParams):
     2.0
     """
 
+    prior: Literal["attention"] = setting(
+        "attention", "Look for", "What is marked before anything has been taught.", main=True
+    )
     resolution: float = setting(
         2.0, "Resolution", "The pixel size of the attention maps.", unit="µm", ge=0.5, le=32
     )
@@ -49,6 +52,11 @@ class RoiParams(RegionParams):
         """A parameter by its dotted name."""
         group, _, field = name.rpartition(".")
         return getattr(getattr(self, group) if group else self, field)
+
+    @property
+    def of_maps(self) -> tuple[Any, ...]:
+        """The values that the maps depend on. The others only turn a score into regions."""
+        return tuple(value for name, value in self if name not in RegionParams.model_fields)
 
     def updated(self, changes: Mapping[str, Any]) -> Self:
         """A validated copy with parameters changed by dotted name."""
@@ -78,7 +86,7 @@ PARAMETERS = _parameters(RoiParams)
 def stage_rank(name: str) -> int:
     """How early a parameter's stage runs; changing it recomputes every later one."""
     stages = ("stains", "resolution", "tissue", "saliency", "disorder", "structures", "attention")
-    order = (*stages, "smoothing")
+    order = (*stages, "prior", "smoothing")
     stage = name.partition(".")[0]
     return order.index(stage) if stage in order else len(order)
 
@@ -139,4 +147,9 @@ def load_params(path: str | Path) -> tuple[RoiParams, float | None]:
         params, mpp = content.get("params"), content.get("mpp")
         if not isinstance(params, dict) or not isinstance(mpp, int | float | None):
             raise StainsightError("The settings file is damaged: `params` or `mpp` is malformed.")
-        return RoiParams(**params), mpp
+        return stored_params(params, document["version"]), mpp
+
+
+def stored_params(values: dict[str, Any], version: int) -> RoiParams:
+    """The parameters in a settings or work file of this version."""
+    return RoiParams(**version_1_settings(values) if version == 1 else values)

@@ -15,7 +15,9 @@ from stainsight.core.filters import magnitude, tissue_sample
 from stainsight.core.parameters import Params, setting
 from stainsight.core.threads import map_threads
 
-CONSPICUITIES = ("intensity", "colour", "orientation")
+ANGLES = (0, 45, 90, 135)
+_CHANNELS = {"intensity": slice(0, 1), "colour": slice(1, 3), "orientation": slice(3, 7)}
+CONSPICUITIES = tuple(_CHANNELS)
 _CENTRES, _SURROUNDS = (0, 1, 2), (3, 4)
 _SUM_LEVEL = 2
 _FAINTEST_CONTRAST = 0.02
@@ -32,62 +34,61 @@ class SaliencyParams(Params):
 
 
 @dataclass(frozen=True)
-class ConspicuityFit:
-    """The global constants: the pyramid's depth, the colour put over glass, and every gain."""
+class Backdrop:
+    """The pyramid's depth, and the colour that is painted over glass."""
 
     depth: int
-    fill: tuple[float, ...]
-    gains: dict[str, float]
+    colour: tuple[float, ...]
 
 
-def conspicuity_maps(
-    working: WorkingImage, tissue: Array, fit: ConspicuityFit | None = None
-) -> tuple[Array, ConspicuityFit]:
-    """The three conspicuity maps in [0, 1], (3, H, W), and the constants that made them."""
-    light = cv2.exp(working.density * np.float32(-np.log(10)))
-    if fit is None:
-        depth = min(max(int(np.log2(min(tissue.shape))), 3), _CENTRES[-1] + _SURROUNDS[-1])
-        fit = ConspicuityFit(depth, tuple(tissue_sample(light, tissue).mean(0).tolist()), {})
-    # Glass takes the tissue's mean colour, or its edges would outshine everything else.
+def fit_backdrop(working: WorkingImage, tissue: Array) -> Backdrop:
+    """Glass takes the tissue's mean colour, or its edges would outshine everything else."""
+    depth = min(max(int(np.log2(min(tissue.shape))), 3), _CENTRES[-1] + _SURROUNDS[-1])
+    light = 10 ** -tissue_sample(working.density, tissue)
+    return Backdrop(depth, tuple(light.mean(0).tolist()))
+
+
+def contrast_maps(working: WorkingImage, tissue: Array, backdrop: Backdrop) -> Array:
+    """(7, scales, h, w) centre–surround contrast of intensity, two opponents and four angles."""
+    light = cv2.split(cv2.exp(working.density * np.float32(-np.log(10))))
     red, green, blue = (
-        np.where(tissue, *pair) for pair in zip(cv2.split(light), fit.fill, strict=True)
+        np.where(tissue, *pair) for pair in zip(light, backdrop.colour, strict=True)
     )
     intensity = (red + green + blue) / 3
     scale = 1 / np.maximum(intensity, 0.1)
-    pyramid = _pyramid(intensity, fit.depth)
-    shape = pyramid[_SUM_LEVEL].shape
-    gains = fit.gains
+    pyramid = _pyramid(intensity, backdrop.depth)
+    opponents = (red - green) * scale, (blue - (red + green) / 2) * scale
+    channels = [
+        pyramid,
+        *(_pyramid(opponent, backdrop.depth) for opponent in opponents),
+        *([gabor_energy(level, degrees) for level in pyramid] for degrees in ANGLES),
+    ]
+    return np.array(map_threads(_centre_surround, channels))
 
-    def contrast(name: str, levels: list[Array]) -> Array:
-        """One channel's centre–surround maps, normalised and summed across scales."""
-        total = np.zeros(shape, np.float32)
-        for centre in _CENTRES:
-            for surround in [centre + d for d in _SURROUNDS if centre + d <= fit.depth]:
-                difference = cv2.absdiff(levels[centre], _expand(levels, surround, centre))
-                for _ in range(centre, _SUM_LEVEL):
-                    difference = cv2.pyrDown(difference)
-                total += _normalised(difference, f"{name} {centre}-{surround}", gains)
-        return total
 
-    def channel(name: str) -> Array:
-        if name == "intensity":
-            return contrast(name, pyramid)
-        if name in ("red-green", "blue-yellow"):
-            opponent = red - green if name == "red-green" else blue - (red + green) / 2
-            return contrast(name, _pyramid(opponent * scale, fit.depth))
-        energy = [gabor_energy(level, int(name)) for level in pyramid]
-        return _normalised(contrast(name, energy), name, gains)
+def fit_gains(contrasts: Array) -> Array:
+    """(7, scales): each contrast map's weight in its conspicuity map.
 
-    sums = map_threads(channel, ["0", "45", "90", "135", "intensity", "red-green", "blue-yellow"])
-    maps = []
-    for name, total in zip(CONSPICUITIES, (sums[4], sum(sums[5:]), sum(sums[:4])), strict=True):
-        total = np.asarray(total)
-        if name not in gains:
-            gains[name] = 1 / max(float(np.quantile(total, 0.995)), 1e-3)
-        for level in reversed(pyramid[:_SUM_LEVEL]):
-            total = cv2.pyrUp(total, dstsize=level.shape[::-1])
-        maps.append(np.minimum(total * np.float32(gains[name]), 1) * tissue)
-    return np.stack(maps), fit
+    Every normalisation of the model multiplies a map by one number, so they combine into this.
+    """
+    gains = np.array([[_promotion(own) for own in channel] for channel in contrasts], np.float32)
+    for angle in range(len(contrasts))[_CHANNELS["orientation"]]:
+        gains[angle] *= _promotion(np.einsum("s,syx->yx", gains[angle], contrasts[angle]))
+    for channels in _CHANNELS.values():
+        total = np.einsum("cs,csyx->yx", gains[channels], contrasts[channels])
+        gains[channels] /= max(float(np.quantile(total, 0.995)), 1e-3)
+    return gains
+
+
+def conspicuity_maps(contrasts: Array, gains: Array, tissue: Array) -> Array:
+    """(3, H, W) in [0, 1]: intensity, colour and orientation."""
+    maps = np.empty((len(_CHANNELS), *tissue.shape), np.float32)
+    for out, channels in zip(maps, _CHANNELS.values(), strict=True):
+        total = np.einsum("cs,csyx->yx", gains[channels], contrasts[channels])
+        for level in reversed(range(_SUM_LEVEL)):
+            total = cv2.pyrUp(total, dstsize=[-(-side // 2**level) for side in tissue.shape[::-1]])
+        np.multiply(np.minimum(total, 1), tissue, out=out)
+    return maps
 
 
 def saliency_map(conspicuity: Array, params: SaliencyParams) -> Array:
@@ -110,14 +111,24 @@ def _expand(levels: list[Array], start: int, target: int) -> Array:
     return image
 
 
-def _normalised(feature: Array, name: str, gains: dict[str, float]) -> Array:
-    """The operator N: scale to a fixed range, and promote a map with few strong peaks."""
-    if name not in gains:
-        top = max(float(feature.max()), _FAINTEST_CONTRAST)
-        peaks = feature[(feature == cv2.dilate(feature, None)) & (feature > 0.1 * top)]
-        others = peaks[peaks < top]
-        gains[name] = (1 - (float(others.mean()) / top if others.size else 0)) ** 2 / top
-    return feature * np.float32(gains[name])
+def _centre_surround(levels: list[Array]) -> list[Array]:
+    """Each centre against each of its surrounds, at the level where they are summed."""
+    differences = []
+    for centre in _CENTRES:
+        for surround in [centre + step for step in _SURROUNDS if centre + step < len(levels)]:
+            difference = cv2.absdiff(levels[centre], _expand(levels, surround, centre))
+            for _ in range(centre, _SUM_LEVEL):
+                difference = cv2.pyrDown(difference)
+            differences.append(difference)
+    return differences
+
+
+def _promotion(feature: Array) -> float:
+    """The gain of the operator N: it scales to a fixed range, and favours few strong peaks."""
+    top = max(float(feature.max()), _FAINTEST_CONTRAST)
+    peaks = feature[(feature == cv2.dilate(feature, None)) & (feature > 0.1 * top)]
+    others = peaks[peaks < top]
+    return (1 - (float(others.mean()) / top if others.size else 0)) ** 2 / top
 
 
 def gabor_energy(image: Array, degrees: int) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 
 from stainsight.attention.working import WorkingImage
 from stainsight.core.arrays import Array
-from stainsight.core.filters import blur_within
+from stainsight.core.filters import blur_within, find_root
 from stainsight.core.parameters import Params, setting
 from stainsight.core.threads import kernel
 
@@ -67,7 +67,10 @@ def segment(steepness: Array, mask: Array, scale: float, smallest: float) -> Arr
     for absorbing_small in (False, True):
         waiting = 0
         for edge in edges:
-            a, b = _root(parent, edge >> 1), _root(parent, (edge >> 1) + (width if edge & 1 else 1))
+            a, b = (
+                find_root(parent, edge >> 1),
+                find_root(parent, (edge >> 1) + (width if edge & 1 else 1)),
+            )
             if a == b:
                 continue
             weight = weights[edge] / _STEPS
@@ -115,11 +118,3 @@ def _sorted_edges(steepness: Array, inside: Array, width: int) -> tuple[Array, A
             edges[starts[weights[edge]]] = edge
             starts[weights[edge]] += 1
     return edges, weights
-
-
-@kernel
-def _root(parent: Array, node: int) -> int:
-    while parent[node] != node:
-        parent[node] = parent[parent[node]]
-        node = parent[node]
-    return node

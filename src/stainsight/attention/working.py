@@ -10,7 +10,7 @@ from stainsight.core.filters import tissue_sample
 from stainsight.core.grid import Grid, resample
 from stainsight.core.threads import map_threads
 from stainsight.stains.density import density_image
-from stainsight.stains.result import Stains
+from stainsight.stains.result import Separated
 from stainsight.stains.sampling import quantile
 
 
@@ -44,11 +44,11 @@ class WorkingImage:
         return microns / self.grid.mpp
 
 
-def working_image(stains: Stains, grid: Grid) -> WorkingImage:
+def working_image(stains: Separated, grid: Grid) -> WorkingImage:
     """Average an image and its stains down to `grid`."""
     maps = [stains.image, *stains.concentrations[:2]]
     rgb, hematoxylin, eosin = map_threads(lambda image: resample(image, grid.shape), maps)
-    density = density_image(rgb, stains.background)
+    density = density_image(rgb, stains.fit.background)
     return WorkingImage(
-        grid, density, np.maximum(hematoxylin, 0), np.maximum(eosin, 0), stains.vectors
+        grid, density, np.maximum(hematoxylin, 0), np.maximum(eosin, 0), stains.fit.vectors
     )

@@ -10,7 +10,8 @@ import imagecodecs
 from rich.console import Console
 from rich.progress import track
 
-from stainsight.analysis.pipeline import find_rois, settings_for
+from stainsight.analysis.analysis import settings_for
+from stainsight.analysis.one_call import find_rois
 from stainsight.analysis.settings import load_params, parse_value, save_params
 from stainsight.cli.options import Classes, Settings
 from stainsight.cohorts import summaries

@@ -1,16 +1,17 @@
 """Training from folders, with one image in memory at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from stainsight.cohorts.inputs import Input, pair_inputs
-from stainsight.core.errors import StainsightError, naming
+from stainsight.core.errors import StainsightError
 from stainsight.evaluation.truth_files import check_truth_files
 from stainsight.io.masks import read_truth
 from stainsight.io.slide_files import file_mpp, load_image
 from stainsight.recognition.model import Model
-from stainsight.regions.choice import IGNORED, ClassChoice
+from stainsight.regions.choice import ClassChoice
 from stainsight.workflows.training import train
 
 
@@ -32,13 +33,12 @@ def train_from_folders(
 
     def truth(case: Input) -> Any:
         assert case.truth is not None
-        with naming(case.truth):
-            return choice.apply(read_truth(case.truth))
+        return partial(choice.marks, read_truth(case.truth))
 
     return train(
         _Loaded(cases, lambda case: load_image(case.image, case.scan)[0]),
         _Loaded(cases, truth),
-        IGNORED,
+        classes=dict(enumerate(choice.classes, 1)) if isinstance(choice.roi, Mapping) else None,
         mpp=[file_mpp(case.image, case.scan) if mpp is None else mpp for case in cases],
         names=[f"{case.image.name} with {Path(str(case.truth)).name}" for case in cases],
         **options,

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import imagecodecs
 import numpy as np
 
-from stainsight.analysis.pipeline import Analysis
+from stainsight.analysis.analysis import Analysis
 from stainsight.analysis.settings import RoiParams
 from stainsight.cohorts.inputs import Input
 from stainsight.core.arrays import Array

@@ -75,15 +75,18 @@ def as_mask(values: Any, what: str) -> Array:
 
 
 def as_hints(hints: Any, shape: tuple[int, ...]) -> Array:
-    """Return hints or edits as int8: +1 RoI, −1 not RoI, 0 unmarked."""
+    """Return hints or edits as int8: 0 unmarked, −1 none of the classes, and k for class k."""
     marks = np.asarray(hints)
     if marks.shape != shape:
         raise StainsightError(f"The hints have shape {marks.shape}, but the image has {shape}.")
     whole = marks.dtype.kind in "bui" or (
         marks.dtype.kind == "f" and (marks == marks.round()).all()
     )
-    if not whole or marks.min() < -1 or marks.max() > 1:
-        raise StainsightError("Hints must hold +1 for RoI, -1 for not RoI and 0 for unmarked.")
+    if not whole or marks.min() < -1 or marks.max() > MAX_CLASSES:
+        raise StainsightError(
+            "Hints must hold 0 for unmarked, -1 for not RoI, and 1 for RoI "
+            f"(or a class's number, up to {MAX_CLASSES})."
+        )
     return marks.astype(np.int8, copy=False)
 
 

@@ -1,7 +1,7 @@
-"""The cache of one image's stages."""
+"""The caches of one image: of its stages, and of its tiles."""
 
-from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import Callable, Hashable
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -34,12 +34,44 @@ class StageCache:
             self._entries[stage] = (inputs, result)
         return self._entries[stage][1]
 
+    def drop(self, stage: str) -> None:
+        """Free a large result that was only a step on the way."""
+        self._entries.pop(stage, None)
+
     def snapshot(self, name: str, array: Any) -> Any:
         """A private copy of a caller's array, which stays the same object until it changes."""
         entry = self._entries.get(name)
         if entry is None or not np.array_equal(entry[1], array):
             entry = self._entries[name] = ((), read_only(array.copy()))
         return entry[1]
+
+
+class BoundedCache(Generic[Value]):
+    """Holds at most `limit` bytes."""
+
+    def __init__(self, limit: int) -> None:
+        self._room = limit
+        self._entries: dict[Hashable, tuple[Value, int]] = {}
+
+    def get(self, key: Hashable) -> Value | None:
+        """The value, if it is held."""
+        return self._entries[key][0] if key in self._entries else None
+
+    def drop(self, key: Hashable) -> None:
+        """Forget a value, if it is held."""
+        self._room += self._entries.pop(key, (None, 0))[1]
+
+    def put(self, key: Hashable, value: Value, size: int, *, urgent: bool) -> None:
+        """Keep a value if there is room. Only an urgent one makes room, by dropping the oldest.
+
+        If every value did, a pass over more than fits would drop each just before its next use.
+        """
+        self.drop(key)
+        while urgent and size > self._room and self._entries:
+            self.drop(next(iter(self._entries)))
+        if size <= self._room:
+            self._entries[key] = (value, size)
+            self._room -= size
 
 
 def _same(old: Any, new: Any) -> bool:

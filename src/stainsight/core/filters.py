@@ -69,3 +69,12 @@ def _rare(labels: Array, count: int, least: float) -> Array:
     for i, label in enumerate(labels):
         rare[i] = (label != 0) & (areas[label] < least)
     return rare
+
+
+@kernel
+def find_root(parent: Array, node: int) -> int:
+    """The root of a node in a union–find forest, whose path is halved on the way."""
+    while parent[node] != node:
+        parent[node] = parent[parent[node]]
+        node = parent[node]
+    return node

@@ -15,6 +15,7 @@ from stainsight.core.errors import StainsightError
 
 ASSUMED_MPP = 0.5
 MPP_RANGE = (0.01, 100.0)
+Window = tuple[slice, slice]  # rows and columns
 OBJECTIVES = {"×4": 2.5, "×10": 1.0, "×20": 0.5, "×40": 0.25}
 
 
@@ -101,6 +102,12 @@ class Grid:
             spans.append(slice(first, min(max(round(stop), first + 1), self.shape[axis])))
         return spans[0], spans[1]
 
+    def overlaps(self, other: "Grid") -> bool:
+        """Whether two grids share some of the image."""
+        starts = np.maximum(self.origin, other.origin)
+        stops = [np.multiply(own.shape, own.downsample) + own.origin for own in (self, other)]
+        return bool((np.minimum(*stops) - starts > 1e-3).all())
+
     def from_scan_origin(self) -> "Grid":
         """The same array, placed in coordinates that start at the scanned area's corner."""
         top, left = np.subtract(self.origin, self.scan_origin).tolist()
@@ -139,6 +146,15 @@ def resample_labels(labels: Array, shape: tuple[int, ...]) -> Array:
         for new, old in zip(shape[:2], labels.shape, strict=True)
     )
     return labels.take(columns, 1).take(rows, 0)
+
+
+def resample_planes(planes: Array, shape: tuple[int, ...]) -> Array:
+    """Resize the last two axes: by `resample` if they hold floats, and else as labels."""
+    if planes.shape[-2:] == shape[:2]:
+        return planes
+    if planes.ndim > 2:
+        return np.stack([resample_planes(plane, shape) for plane in planes])
+    return (resample if planes.dtype.kind == "f" else resample_labels)(planes, shape)
 
 
 def warp_labels(labels: Array, to_source: Array, shape: tuple[int, ...], outside: int = 0) -> Array:

@@ -1,17 +1,21 @@
-"""A pyramid of RGB levels that is read only where it is needed."""
+"""The one kind of image: a grid, and `read(grid)`. An array is a slide with one level."""
 
+import hashlib
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from stainsight.core.arrays import Array, check_size, to_rgb, white_level
+from stainsight.core.arrays import Array, as_rgb, check_size, to_rgb, white_level
 from stainsight.core.errors import StainsightError
 from stainsight.core.grid import Grid, resample
 
+WORKING_MPP = 2.0
+MAX_WORKING_PIXELS = 40_000_000
 _LARGEST_READ = 2**24
 _LARGEST_OVERVIEW = 2048
 _CHUNK = 1024
@@ -65,12 +69,26 @@ class Slide:
 
     Parameters
     ----------
-    levels
-        Array-likes of shape (H, W, 3 or 4), finest first.
-    mpp
-        µm a pixel of the first.
-    shortcuts
+    levels : sequence of array-like, each (H, W, 3 or 4)
+        The pyramid, finest first.
+    mpp : float, optional
+        µm a pixel of the first level.
+    path : Path, optional
+        The file that it came from.
+    scan_origin : (float, float)
+        The row and column of the scanned area's corner, which QuPath takes as (0, 0).
+    shortcuts : sequence of LazyImage
         Further uint8 levels that are quick to read, but that the file does not store.
+
+    Attributes
+    ----------
+    grid : Grid
+        The full-resolution pixels. `read` takes any window of it, at any resolution.
+
+    Raises
+    ------
+    StainsightError
+        If the levels are not RGB.
     """
 
     def __init__(
@@ -141,9 +159,61 @@ class Slide:
         halves = slice(grid.shape[0] // 2), slice(grid.shape[0] // 2, None)
         return np.concatenate([self.read(grid.window(half, slice(None))) for half in halves])
 
+    def result_grid(self, mpp: float | None) -> Grid:
+        """Where RoIs and marks lie: at about 2 µm/px, or coarser if that would be too large."""
+        full = replace(self.grid, image_mpp=mpp)
+        factor = max(round(WORKING_MPP / full.mpp), 1)
+        while math.prod(full.shape) > MAX_WORKING_PIXELS * factor**2:
+            factor *= 2
+        return full.scaled(factor)
+
+    def whole(self, derived: LazyImage) -> Any:
+        """A full-resolution image made from this one, in the form that callers get it: lazy."""
+        return derived.to_dask()
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A short name for the content, from its size and some of its pixels."""
+        digest = hashlib.blake2b(np.ascontiguousarray(self._excerpt()).data, digest_size=12)
+        digest.update(str(tuple(map(int, self.shape))).encode())
+        return digest.hexdigest()
+
+    def _excerpt(self) -> Array:
+        level = self.stored[-1]
+        y, x = (max(side // 2 - 512, 0) for side in level.shape[:2])
+        return level[y : y + 1024, x : x + 1024]
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.asarray(self.stored[0], dtype)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker on a cluster opens the file for itself."""
         return (Slide, (self._sources, self.mpp)) if self.reopen is None else (self.reopen, ())
+
+
+class ArrayImage(Slide):
+    """An image in memory. Its results are plain arrays, on its own pixels."""
+
+    def __init__(self, rgb: Array) -> None:
+        super().__init__([rgb])
+        self._rgb = rgb
+
+    def read(self, grid: Grid) -> Array:
+        return resample(self._rgb[self.grid.covering(grid)], grid.shape)
+
+    def result_grid(self, mpp: float | None) -> Grid:
+        return replace(self.grid, image_mpp=mpp)
+
+    def whole(self, derived: LazyImage) -> Any:
+        return derived.read(0, self.shape[0], 0, self.shape[1])
+
+    def _excerpt(self) -> Array:
+        return self._rgb[:: 1 + self.shape[0] // 256]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ArrayImage, (self._rgb,)
+
+
+def as_image(image: Any) -> Slide:
+    """A slide as it is, and any colour array as a slide with one level."""
+    return image if isinstance(image, Slide) else ArrayImage(as_rgb(image))

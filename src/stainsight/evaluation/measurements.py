@@ -61,11 +61,9 @@ def measure(found: Found, labels: Array | None = None) -> Measurements:
     high = np.column_stack([extreme(np.maximum, side, 0.0) for side in (stop, y + 1)])
     places = np.hstack([grid.to_image(xy) for xy in (centre / count[:, None], low, high)])
 
-    on_slide = grid.pixel_area > 1
-    stains = (maps.hematoxylin, maps.eosin) if on_slide else found.stains.concentrations[:2]
     means = map_threads(
         lambda plane: total(_run_sums(runs, np.asarray(plane, np.float32), *grid.shape)) / count,
-        [*stains, maps.saliency, maps.disorder, found.working_score],
+        [*found.stain_planes, maps.saliency, maps.disorder, found.working_score],
     )
     um2 = np.nan if grid.mpp_assumed else grid.mpp**2
     columns = [ids, count * grid.pixel_area, count * um2, *places.T, *means]

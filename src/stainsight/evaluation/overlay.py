@@ -6,17 +6,14 @@ from PIL import ImageColor
 
 from stainsight.analysis.found import Found
 from stainsight.core.arrays import Array
-from stainsight.core.grid import resample, resample_labels
+from stainsight.core.grid import resample_labels
 from stainsight.evaluation.scores import HIT, OUTCOME_COLOURS, outcomes
-from stainsight.stains.lazy import SlideStains
 
 
 def overlay(found: Found, marks: Array | None = None, side: int = 1200) -> Array:
     """RGB of at most `side` pixels: the RoIs, or with signed truth the hits, alarms and misses."""
     grid = found.grid.at_most(side)
-    stains = found.stains
-    rgb = stains.slide.read(grid) if isinstance(stains, SlideStains) else stains.image
-    picture = resample(rgb, grid.shape).copy()
+    picture = found.image.read(grid).copy()
     if marks is not None:  # on purple tissue, green and blue tints look alike
         picture[:] = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)[..., None]
     codes = found.mask * np.uint8(HIT) if marks is None else outcomes(found.mask, marks)

@@ -46,16 +46,17 @@ def write_archive(
 
 def read_archive(
     path: str | Path, kind: str, version: int, schema: type[Info]
-) -> tuple[Info, dict[str, Array]]:
-    """The document, checked against `schema`, and the arrays by name."""
+) -> tuple[Info, dict[str, Array], int]:
+    """The document, checked against `schema`, the arrays by name, and the file's version."""
     data = read_bytes(path, MAX_ARCHIVE_BYTES)
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_ARCHIVE_BYTES:
                 raise StainsightError(f"It unpacks to over {MAX_ARCHIVE_BYTES >> 20} MB.")
-            content = unstamped(parse_json(archive.read(_DOCUMENT)), kind, version)
+            document = parse_json(archive.read(_DOCUMENT))
+            info = schema.model_validate(unstamped(document, kind, version))
             names = [name for name in archive.namelist() if name.endswith(".npy")]
-            return schema.model_validate(content), {n[:-4]: _array(archive.read(n)) for n in names}
+            return info, {n[:-4]: _array(archive.read(n)) for n in names}, document["version"]
     except StainsightError:
         raise
     except ValidationError as error:

@@ -35,6 +35,11 @@ def unstamped(document: Any, kind: str, version: int) -> dict[str, Any]:
     return {k: v for k, v in document.items() if k not in ("format", "version", "software")}
 
 
+def version_1_settings(values: dict[str, Any]) -> dict[str, Any]:
+    """Parameters from a file of version 1, with what they meant then spelled out."""
+    return {**values, "prior": "attention"}
+
+
 def parse_json(data: bytes) -> Any:
     """Parse JSON, or say why not."""
     try:

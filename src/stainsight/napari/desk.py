@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from stainsight.analysis.analysis import Analysis
 from stainsight.analysis.found import Found
-from stainsight.analysis.pipeline import Analysis
 from stainsight.analysis.settings import RoiParams
 from stainsight.core.arrays import Array
 from stainsight.core.cache import Progress

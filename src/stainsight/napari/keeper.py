@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from qtpy.QtCore import QTimer
 
-from stainsight.analysis.pipeline import Analysis
+from stainsight.analysis.analysis import Analysis
 from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError
 from stainsight.core.grid import resample_labels

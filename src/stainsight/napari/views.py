@@ -13,8 +13,7 @@ from stainsight.core.arrays import Array
 from stainsight.core.grid import Grid
 from stainsight.napari.unreadable import striped_where_corrupt
 from stainsight.stains.density import render
-from stainsight.stains.lazy import SlideStains
-from stainsight.stains.result import Stains
+from stainsight.stains.result import Separated, Stains
 
 ROI_COLOUR, REVIEW_COLOUR, NOT_ROI_COLOUR = "#00f078", "#ffe100", "#0060ff"
 
@@ -114,19 +113,17 @@ def picture(view: str, result: Result) -> Picture:
             return Picture(data, result.grid, made_from, style)
         return Picture(data.copy(), result.grid, made_from, style, Labels)
     make, style = _stain_view(view, result)
-    full = result.grid.resized(stains.image.shape)
-    if isinstance(stains, SlideStains):
-        levels = striped_where_corrupt(stains.pyramid(make))
-        return Picture(levels if len(levels) > 1 else np.asarray(levels[0]), full, made_from, style)
-    return Picture(make(stains), full, made_from, style)
+    full = result.grid.resized(stains.source.shape)
+    levels = striped_where_corrupt(stains.pyramid(make))
+    return Picture(levels if len(levels) > 1 else np.asarray(levels[0]), full, made_from, style)
 
 
-def _stain_view(view: str, result: Result) -> tuple[Callable[[Stains], Array], dict[str, Any]]:
+def _stain_view(view: str, result: Result) -> tuple[Callable[[Separated], Array], dict[str, Any]]:
     stains, target = result.stains, result.target
     if view == "residual":
         return (lambda part: part.residual), _heat("inferno") | {"contrast_limits": (0, 0.2)}
     if target is not None and view == "normalised":
-        return (lambda part: part.normalized(target)), {"rgb": True}
+        return stains.normalizer(target), {"rgb": True}
     index = stains.names.index(view.removesuffix(" RGB"))
     if view.endswith(" RGB"):
         return (lambda part: part.rgb(index)), {"rgb": True}

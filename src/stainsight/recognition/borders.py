@@ -5,6 +5,7 @@ import numpy as np
 from stainsight.core.arrays import Array
 from stainsight.core.filters import blur, tissue_sample
 from stainsight.core.threads import map_threads
+from stainsight.recognition.evidence import leans
 
 _SURROUND = 6.5  # in working pixels
 _PENALTY = 0.1
@@ -19,21 +20,25 @@ def shades(density: Array) -> list[Array]:
 
 
 def fit_borders(planes: list[Array], evidence: Array, tissue: Array) -> Array:
-    """The mix of `shades` whose local changes best go with those of the evidence."""
+    """For each class, the mix of `shades` whose local changes best go with its evidence's."""
     changes = map_threads(
-        lambda plane: tissue_sample(_detail(plane), tissue), [*planes, np.tanh(evidence)]
+        lambda plane: tissue_sample(_detail(plane), tissue),
+        [*planes, *leans(evidence, len(evidence), steepness=1)],
     )
-    x, target = np.array(changes[:-1], float), changes[-1]
+    x, targets = np.split(np.array(changes, float), [len(planes)])
     spread = x.std(1) + 1e-4
     x /= spread[:, None]
-    covariance = x @ x.T / len(target) + _PENALTY * np.eye(len(x))
-    return np.linalg.solve(covariance, x @ target / len(target)) / spread
+    covariance = x @ x.T / x.shape[1] + _PENALTY * np.eye(len(x))
+    return np.linalg.solve(covariance, x @ targets.T / x.shape[1]).T / spread
 
 
-def sharpened(evidence: Array, planes: list[Array], mix: Array) -> Array:
-    """The evidence, with that mix's fine detail added."""
-    mixed = sum(weight * plane for weight, plane in zip(mix.tolist(), planes, strict=True))
-    return evidence + _STRENGTH * _detail(np.asarray(mixed))
+def fine_detail(planes: list[Array], mixes: Array) -> Array:
+    """(K, H, W): what each class's mix adds to its evidence."""
+    mixed = (
+        sum(weight * plane for weight, plane in zip(mix, planes, strict=True))
+        for mix in mixes.tolist()
+    )
+    return np.stack([_STRENGTH * _detail(np.asarray(own)) for own in mixed])
 
 
 def _detail(plane: Array) -> Array:

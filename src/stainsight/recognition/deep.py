@@ -13,7 +13,7 @@ from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError
 from stainsight.core.grid import resample
 from stainsight.core.threads import bands
-from stainsight.recognition.features import CELL
+from stainsight.recognition.blocks import BLOCK
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"
 _DEPTH = 0.75
@@ -30,14 +30,14 @@ class _Backbone:
     spread: Array
 
 
-def deep_features(rgb: Array, cells: tuple[int, ...], name: str) -> Array:
-    """(hidden size, rows, columns) patch tokens of the image at `CELL` pixels a cell."""
+def deep_features(rgb: Array, blocks: tuple[int, ...], name: str) -> Array:
+    """(hidden size, rows, columns) patch tokens of the image at `BLOCK` pixels a block."""
     with _LOCK:  # torch already uses every core
         backbone = _load(name)
-        rows, columns = (max(1, round(side * CELL / backbone.patch)) for side in cells)
+        rows, columns = (max(1, round(side * BLOCK / backbone.patch)) for side in blocks)
         image = resample(rgb, (rows * backbone.patch, columns * backbone.patch))
         tokens = _tokens(image, backbone)
-    return np.stack([cv2.resize(plane, (cells[1], cells[0])) for plane in tokens])
+    return np.stack([cv2.resize(plane, (blocks[1], blocks[0])) for plane in tokens])
 
 
 def _tokens(image: Array, backbone: _Backbone) -> Array:

@@ -1,12 +1,12 @@
-"""Features of stain, texture and attention, one vector for each cell of 8×8 pixels.
+"""Features of stain, texture and attention, one vector for each block of 8×8 pixels.
 
 Every channel is standardised within the image, and texture enters as logarithms and ratios, so
-that a change of lab or patient moves the features little.
+that a change of lab or patient moves the features little. Stored models rely on their order.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import TypeAlias
 
 import cv2
 import numpy as np
@@ -14,215 +14,156 @@ import numpy as np
 from stainsight.core.arrays import Array
 from stainsight.core.filters import blur, disc, magnitude, tissue_sample
 from stainsight.core.grid import resample, resample_labels
-from stainsight.core.threads import bands, kernel, map_threads
-from stainsight.stains.result import Stains
+from stainsight.core.threads import map_threads
+from stainsight.recognition.blocks import BLOCK, clipped_means, curvature_means
+from stainsight.stains.result import Separated
 
-CELL = 8
+Planes: TypeAlias = dict[str, Array]
+
 FINEST_MPP = 0.5
 FEATURE_COUNT = 208
-_SCALES = (0.45, 1.5, 4.0)  # in cells
+_FINE_RED = "fine red"
+_CHANNELS = ("red", "green", "hematoxylin", "eosin", "red share", "blue share")
+_SCALES = (0.45, 1.5, 4.0)  # in blocks
 _WIDE = 10.0
-_RED, _GREEN, _HEMATOXYLIN, _EOSIN, _RED_SHARE, _BLUE_SHARE = range(6)
 # For each channel, the standard scores at which its soft thresholds lie.
 _SHADES = {
-    _RED: (-1, 0, 1, 2),
-    _GREEN: (-2, -1, 0, 1),
-    _HEMATOXYLIN: (-1, 0, 1, 2),
-    _EOSIN: (-1, 0, 1, 2),
+    "red": (-1, 0, 1, 2),
+    "green": (-2, -1, 0, 1),
+    "hematoxylin": (-1, 0, 1, 2),
+    "eosin": (-1, 0, 1, 2),
 }
-_TEXTURES = ((_RED, 0), (_RED, 1), (_RED, 2), (_GREEN, 1), (_EOSIN, 1))  # and pyramid level
-_FOOTPRINTS = (disc(1), disc(2), np.ones((9, 9), np.uint8))
-_UNBOUNDED = 1e9
+_TAILS = {"above 0": (0, 1e9), "above 1": (1, 1e9), "below −1": (-1e9, -1)}
+_FOOTPRINTS = {"3": disc(1), "5": disc(2), "9": np.ones((9, 9), np.uint8)}
 _NEIGHBOURHOOD = 6.5  # in half-size pixels
 
 
-def channels(stains: Stains, cells: tuple[int, ...]) -> tuple[Array, list[Array]]:
-    """Red density at `CELL` pixels a cell, and all six channels at half that size.
-
-    The shares of red and blue in the density are a hue that needs no stain vectors.
-    """
-    shape = (cells[0] * CELL, cells[1] * CELL)
-    table = np.maximum(stains.fit.table, 0)
-    roots = np.sqrt(table + np.float32(0.02))
-    rgb = resample(stains.image, shape, sharp=True)
-
-    def density(channel: int) -> tuple[Array, Array]:
-        plane = cv2.LUT(cv2.extractChannel(rgb, channel), roots[:, channel].copy())
-        return plane, cv2.pyrDown(plane)
-
-    def stain(index: int) -> Array:
-        return cv2.pyrDown(resample(stains.concentrations[index], shape, sharp=True))
-
-    def shares() -> list[Array]:
-        planes = cv2.split(cv2.pyrDown(rgb))
-        red, green, blue = (cv2.LUT(plane, table[:, c].copy()) for c, plane in enumerate(planes))
-        total = red + green + blue + 0.15
-        return [red / total, blue / total]
-
-    jobs: list[Callable[[], Any]] = [
-        shares,
-        *(partial(job, i) for job in (density, stain) for i in (0, 1)),
-    ]
-    hues, (fine, red), (_, green), hematoxylin, eosin = map_threads(lambda job: job(), jobs)
-    return fine, [red, green, hematoxylin, eosin, *hues]
+def colour_channels(stains: Separated, blocks: tuple[int, ...]) -> Planes:
+    """Six channels at half of `BLOCK` pixels a block, and red density at the full size too."""
+    shape = (blocks[0] * BLOCK, blocks[1] * BLOCK)
+    rgb, table = resample(stains.image, shape, sharp=True), np.maximum(stains.fit.table, 0)
+    hematoxylin, eosin = stains.concentrations[:2]
+    return _side_by_side(
+        partial(_hues, rgb, table),
+        partial(_red_density, rgb, table),
+        lambda: {"green": cv2.pyrDown(_root_density(rgb, table, 1))},
+        lambda: {"hematoxylin": cv2.pyrDown(resample(hematoxylin, shape, sharp=True))},
+        lambda: {"eosin": cv2.pyrDown(resample(eosin, shape, sharp=True))},
+    )
 
 
-def channel_statistics(halves: Sequence[Array], tissue: Array) -> Array:
-    """The mean and spread of each channel within the tissue, (6, 2)."""
-    inside = resample_labels(tissue, halves[0][::2, ::2].shape)
-    samples = [tissue_sample(half[::2, ::2], inside) for half in halves]
-    return np.array([(sample.mean(), sample.std() + 0.005) for sample in samples])
+def channel_statistics(channels: Planes, tissue: Array) -> dict[str, tuple[float, float]]:
+    """The mean and spread of each channel within the tissue."""
+    inside = resample_labels(tissue, channels["red"][::2, ::2].shape)
+    samples = {name: tissue_sample(channels[name][::2, ::2], inside) for name in _CHANNELS}
+    return {name: (float(own.mean()), float(own.std()) + 0.005) for name, own in samples.items()}
 
 
-def cell_features(
-    fine: Array, halves: Sequence[Array], statistics: Array, attention: Sequence[Array]
-) -> Array:
-    """(FEATURE_COUNT, rows, columns) float32. `attention` is saliency, disorder and tissue.
-
-    `halves` are standardised in place.
-    """
-    cells = (fine.shape[0] // CELL, fine.shape[1] // CELL)
-
-    def standardise(channel: int) -> None:
-        (mean, spread), half = statistics[channel].tolist(), halves[channel]
-        half -= mean
-        half /= spread
-
-    map_threads(standardise, range(len(halves)))
-
-    def smoothed(maps: Iterable[Array]) -> list[Array]:
-        pooled = [resample(np.asarray(image, np.float32), cells) for image in maps]
-        return [blur(image, sigma) for image in pooled for sigma in _SCALES]
-
-    def texture(channel: int, level: int) -> list[Array]:
-        if level == 0:
-            return _texture_features(_stencil_means(fine, CELL, 1 / statistics[channel, 1]))
-        image = halves[channel] if level == 1 else cv2.pyrDown(halves[channel])
-        return _texture_features(_stencil_means(image, CELL >> level, 1.0))
-
-    def clipped(image: Array, ranges: list[tuple[float, float]]) -> list[Array]:
-        means = np.empty((len(ranges), *cells), np.float32)
-        _clipped_means(image, np.array(ranges, np.float32), means)
-        return smoothed(means)
-
-    def shades(channel: int) -> list[Array]:
-        return clipped(halves[channel], [(level - 0.5, level + 0.5) for level in _SHADES[channel]])
-
-    def sizes(operation: int) -> list[Array]:
-        return smoothed(cv2.morphologyEx(halves[_RED], operation, own) for own in _FOOTPRINTS)
-
-    def tails(z: Array) -> list[Array]:
-        return clipped(z, [(0, _UNBOUNDED), (1, _UNBOUNDED), (-_UNBOUNDED, -1)])
-
-    def local_contrast() -> list[Array]:
-        z = halves[_RED] - blur(halves[_RED], _NEIGHBOURHOOD)
-        z /= np.sqrt(blur(z * z, _NEIGHBOURHOOD) + 0.05)
-        return [*tails(z), *smoothed([z * z * z])]
-
-    def means() -> list[Array]:
-        wide = [blur(resample(half, cells), _WIDE) for half in halves[:_RED_SHARE]]
-        return [*smoothed([*halves, *attention]), *wide]
-
-    jobs: list[Callable[[], list[Array]]] = [
-        local_contrast,
-        *(partial(texture, *spec) for spec in _TEXTURES),
-        *(partial(shades, channel) for channel in _SHADES),
-        *(partial(sizes, operation) for operation in (cv2.MORPH_OPEN, cv2.MORPH_CLOSE)),
-        partial(tails, halves[_RED_SHARE]),
-        means,
-    ]
-    planes = [plane for group in map_threads(lambda job: job(), jobs) for plane in group]
-    stacked = np.empty((len(planes), *cells), np.float32)
-    parts = [slice(*band) for band in bands(len(planes), 64)]
-    map_threads(lambda part: np.stack(planes[part], out=stacked[part]), parts)
-    return stacked
+def block_features(
+    channels: Planes, statistics: Mapping[str, tuple[float, float]], attention: Planes
+) -> Planes:
+    """`FEATURE_COUNT` float32 planes by name. `attention` is saliency, disorder and tissue."""
+    fine = channels[_FINE_RED]
+    blocks = (fine.shape[0] // BLOCK, fine.shape[1] // BLOCK)
+    scores = map_threads(lambda name: _standardised(channels[name], *statistics[name]), _CHANNELS)
+    z = dict(zip(_CHANNELS, scores, strict=True))
+    return _side_by_side(
+        partial(_local_contrast, z["red"], blocks),
+        partial(_texture, "fine red", fine, blocks, gain=1 / statistics["red"][1]),
+        partial(_texture, "red", z["red"], blocks),
+        lambda: _texture("coarse red", cv2.pyrDown(z["red"]), blocks),
+        partial(_texture, "green", z["green"], blocks),
+        partial(_texture, "eosin", z["eosin"], blocks),
+        *(partial(_shades, name, z[name], blocks) for name in _SHADES),
+        partial(_granularity, "opened", cv2.MORPH_OPEN, z["red"], blocks),
+        partial(_granularity, "closed", cv2.MORPH_CLOSE, z["red"], blocks),
+        partial(_clipped, "red share", z["red share"], _TAILS, blocks),
+        partial(_at_each_scale, z | attention, blocks),
+        lambda: {f"{name}, wide": blur(resample(z[name], blocks), _WIDE) for name in _SHADES},
+    )
 
 
-def _texture_features(means: Array) -> list[Array]:
+def _side_by_side(*jobs: Callable[[], Planes]) -> Planes:
+    groups = map_threads(lambda job: job(), jobs)
+    return {name: plane for group in groups for name, plane in group.items()}
+
+
+def _root_density(rgb: Array, table: Array, channel: int) -> Array:
+    return cv2.LUT(cv2.extractChannel(rgb, channel), np.sqrt(table[:, channel] + np.float32(0.02)))
+
+
+def _red_density(rgb: Array, table: Array) -> Planes:
+    fine = _root_density(rgb, table, 0)
+    return {_FINE_RED: fine, "red": cv2.pyrDown(fine)}
+
+
+def _hues(rgb: Array, table: Array) -> Planes:
+    """The shares of red and blue in the density: a hue that needs no stain vectors."""
+    planes = cv2.split(cv2.pyrDown(rgb))
+    red, green, blue = (cv2.LUT(plane, table[:, c].copy()) for c, plane in enumerate(planes))
+    total = red + green + blue + 0.15
+    return {"red share": red / total, "blue share": blue / total}
+
+
+def _standardised(channel: Array, mean: float, spread: float) -> Array:
+    result = channel - mean
+    result /= spread
+    return result
+
+
+def _at_each_scale(maps: Planes, blocks: tuple[int, int]) -> Planes:
+    """Each map's mean in a block, and over wider and wider surroundings."""
+    pooled = {name: resample(np.asarray(own, np.float32), blocks) for name, own in maps.items()}
+    return {
+        f"{name}, σ {sigma}": blur(own, sigma) for name, own in pooled.items() for sigma in _SCALES
+    }
+
+
+def _clipped(
+    name: str, z: Array, ranges: Mapping[str, tuple[float, float]], blocks: tuple[int, int]
+) -> Planes:
+    means = clipped_means(z, list(ranges.values()), blocks)
+    return _at_each_scale(
+        {f"{name} {r}": own for r, own in zip(ranges, means, strict=True)}, blocks
+    )
+
+
+def _shades(name: str, z: Array, blocks: tuple[int, int]) -> Planes:
+    """How much of a channel lies above each of a few soft thresholds."""
+    ranges = {f"around {level}": (level - 0.5, level + 0.5) for level in _SHADES[name]}
+    return _clipped(name, z, ranges, blocks)
+
+
+def _granularity(name: str, operation: int, red: Array, blocks: tuple[int, int]) -> Planes:
+    """What is left once dark or pale specks of each size are removed."""
+    left = {
+        f"red {name} by {size}": resample(cv2.morphologyEx(red, operation, footprint), blocks)
+        for size, footprint in _FOOTPRINTS.items()
+    }
+    return _at_each_scale(left, blocks)
+
+
+def _local_contrast(red: Array, blocks: tuple[int, int]) -> Planes:
+    """The tails and skew of red density against its neighbourhood, whatever the staining."""
+    z = red - blur(red, _NEIGHBOURHOOD)
+    z /= np.sqrt(blur(z * z, _NEIGHBOURHOOD) + 0.05)
+    return _clipped("contrast", z, _TAILS, blocks) | _at_each_scale({"skew": z * z * z}, blocks)
+
+
+def _texture(name: str, image: Array, blocks: tuple[int, int], gain: float = 1.0) -> Planes:
     """At each scale: two energies, the shares of three shapes, and coherence."""
-    features = []
+    means = curvature_means(image, len(image) // blocks[0], gain)
+    planes: Planes = {}
     for sigma in _SCALES:
         blob, hole, ridge, valley, slope, cosine, sine = (blur(plane, sigma) for plane in means)
         energy = ridge + valley + 0.02
-        features += [np.log(energy), np.log(slope + 0.02), blob / energy, hole / energy]
-        features += [ridge / energy, magnitude(cosine, sine) / (slope + 0.01)]
-    return features
-
-
-def _stencil_means(image: Array, side: int, gain: float) -> Array:
-    means = np.empty((7, image.shape[0] // side, image.shape[1] // side), np.float32)
-    _stencil(cv2.copyMakeBorder(image, 1, 1, 1, 1, cv2.BORDER_REFLECT_101), side, gain, means)
-    return means
-
-
-@kernel
-def _stencil(padded: Array, side: int, gain: float, means: Array) -> None:
-    """Each cell's mean of the Hessian's rectified eigenvalues and of the gradient's moments."""
-    width = padded.shape[1] - 2
-    row = np.empty((7, width), np.float32)
-    blob, hole, ridge, valley, slope, cosine, sine = (
-        row[0],
-        row[1],
-        row[2],
-        row[3],
-        row[4],
-        row[5],
-        row[6],
-    )
-    zero, two, quarter, eighth = np.float32(0), np.float32(2), np.float32(0.25), np.float32(0.125)
-    for cell in range(means.shape[1]):
-        row[:] = 0
-        for y in range(cell * side, (cell + 1) * side):
-            up, mid, down = padded[y], padded[y + 1], padded[y + 2]
-            for x in range(width):
-                left, centre = (
-                    up[x] + two * mid[x] + down[x],
-                    up[x + 1] + two * mid[x + 1] + down[x + 1],
-                )
-                right = up[x + 2] + two * mid[x + 2] + down[x + 2]
-                top, bottom = (
-                    up[x] + two * up[x + 1] + up[x + 2],
-                    down[x] + two * down[x + 1] + down[x + 2],
-                )
-                xx = (left + right - two * centre) * eighth
-                yy = (top + bottom - two * (mid[x] + two * mid[x + 1] + mid[x + 2])) * eighth
-                xy = (up[x] - up[x + 2] - down[x] + down[x + 2]) * quarter
-                mean, gap = xx + yy, np.sqrt((xx - yy) * (xx - yy) + xy * xy)
-                blob[x] += max(-mean - gap, zero)
-                hole[x] += max(mean - gap, zero)
-                ridge[x] += max(gap - mean, zero)
-                valley[x] += max(gap + mean, zero)
-            for x in range(width):
-                falling, rising = down[x + 2] - up[x], up[x + 2] - down[x]
-                dx = (falling + rising + two * (mid[x + 2] - mid[x])) * eighth
-                dy = (falling - rising + two * (down[x + 1] - up[x + 1])) * eighth
-                length = np.sqrt(dx * dx + dy * dy) + np.float32(1e-6)
-                slope[x] += length
-                cosine[x] += (dx * dx - dy * dy) / length
-                sine[x] += two * dx * dy / length
-        for plane in range(7):
-            _cell_means(row[plane], side, gain, means[plane, cell])
-
-
-@kernel
-def _clipped_means(image: Array, ranges: Array, means: Array) -> None:
-    """Each cell's mean of the image, clipped to each range in turn."""
-    side, sums = image.shape[0] // means.shape[1], np.empty(image.shape[1], np.float32)
-    for cell in range(means.shape[1]):
-        for plane in range(len(ranges)):
-            low, high = ranges[plane, 0], ranges[plane, 1]
-            sums[:] = 0
-            for y in range(cell * side, (cell + 1) * side):
-                row = image[y]
-                for x in range(len(sums)):
-                    sums[x] += min(max(row[x], low), high)
-            _cell_means(sums, side, 1.0, means[plane, cell])
-
-
-@kernel
-def _cell_means(column_sums: Array, side: int, gain: float, out: Array) -> None:
-    scale = np.float32(gain / (side * side))
-    out[:] = 0
-    for x in range(side):
-        for column in range(len(out)):
-            out[column] += column_sums[column * side + x] * scale
+        measures = {
+            "curvature": np.log(energy),
+            "slope": np.log(slope + 0.02),
+            "blobs": blob / energy,
+            "holes": hole / energy,
+            "ridges": ridge / energy,
+            "coherence": magnitude(cosine, sine) / (slope + 0.01),
+        }
+        planes |= {f"{name} {measure}, σ {sigma}": own for measure, own in measures.items()}
+    return planes

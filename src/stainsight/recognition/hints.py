@@ -1,117 +1,166 @@
 """Learning from strokes: kernel ridge regression on what the current evidence gets wrong.
 
 Because it fits only the error of a prior, it needs just one class, and tissue that resembles no
-stroke keeps the answer that attention or a model gave it.
+stroke keeps the answer that it had. Hints on the image in hand and the strokes that a model
+remembers go through the same fit, so a model made from hints gives what they showed.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from stainsight.core.arrays import Array
-from stainsight.core.grid import resample
 from stainsight.core.threads import bands
-from stainsight.recognition.learner import cell_sample, spaced
+from stainsight.recognition import evidence
+from stainsight.recognition.examples import (
+    CENTRING,
+    Examples,
+    balanced,
+    joined,
+    marked_blocks,
+    within_budget,
+)
 
+MOST_STROKE_BLOCKS = 1200
+_BLOCKS_AN_IMAGE, _BLOCKS_A_LABEL = 600, 300
 # The prior's weight, where a stroke's is 1, and how fast similarity falls with distance. Strokes
 # of one class say nothing of where it ends, so they reach least far.
 _ONE_CLASS, _PRIOR_HOLDS, _PRIOR_FAILS = (0.9, 2.4), (0.9, 2.0), (0.55, 1.5)
+_NO_PRIOR = (0.0, 1.0)
 _TYPICAL_SQUARED_DISTANCE = 1.7
-_CELLS_A_CLASS = 300
+_FARTHEST = 4.0  # in standard deviations, so that no one feature rules a distance
+_LEVELS = 127
 _NOISE = 0.05
-_LEAST_SHARE = 0.1
+_LEAST_MARKED = 0.1
+_STEEPNESS = 1.5
 
 
-@dataclass(frozen=True)
-class Strokes:
-    """Marked cells: their features, class (−1 to 1), prior, and how fully each is marked."""
+@dataclass(frozen=True, eq=False)
+class Metric:
+    """The mean and scale that put two blocks of one image's tissue a standard distance apart."""
 
-    features: Array
-    target: Array
-    prior: Array
-    share: Array
+    mean: Array
+    scale: Array
+
+    @property
+    def step(self) -> float:
+        """The distance that one level of an embedded feature stands for."""
+        return _FARTHEST / len(self.mean) ** 0.5 / _LEVELS
+
+    def embed(self, features: Array) -> Array:
+        """(F, ...) features in one byte each, so that a slide's worth can be kept."""
+        result = np.empty(features.shape, np.int8)
+        gains = 1 / (self.scale * self.step)
+        for start, stop in bands(len(features), 16):
+            own = (slice(start, stop), *[None] * (features.ndim - 1))
+            levels = features[start:stop] - self.mean[own]
+            levels *= gains[own]
+            result[start:stop] = np.rint(levels.clip(-_LEVELS, _LEVELS, out=levels), out=levels)
+        return result
 
 
-@dataclass(frozen=True)
-class StrokeFit:
-    """The kernel's centres and coefficients, and the weight left to the prior."""
+@dataclass(frozen=True, eq=False)
+class Correction:
+    """What strokes change: the kernel's centres and coefficients, and the prior's weight."""
 
-    centres: Array
-    coefficients: Array
+    centres: Array  # (n, F) embedded features
+    coefficients: Array  # (K, n)
+    falloff: float  # for each squared level
     trust: float
+    exhaustive: bool  # several classes and no background were marked, so all tissue has a class
+
+    def change(self, embedded: Array) -> Array:
+        """(K, rows, columns) on the scale of strokes, from (F, rows, columns)."""
+        flat = embedded.reshape(len(embedded), -1)
+        change = np.empty((len(self.coefficients), flat.shape[1]), np.float32)
+        for start, stop in bands(flat.shape[1], 2048):
+            alike = _similarity(self.centres, flat[:, start:stop], self.falloff)
+            change[:, start:stop] = self.coefficients @ alike
+        return change.reshape(-1, *embedded.shape[1:])
+
+    def evidence(self, leans: Array, change: Array) -> Array:
+        """The log-odds of each class after the strokes."""
+        corrected = evidence.SURE * (self.trust * leans + change)
+        return evidence.forced_choice(corrected) if self.exhaustive else corrected
 
 
-def belief(evidence: Array, barred: Array) -> Array:
-    """The prior on the scale of strokes, −1 to 1."""
-    return np.where(barred, np.float32(-1), np.tanh(1.5 * evidence))
-
-
-def feature_moments(features: Array, tissue: Array) -> tuple[Array, Array]:
-    """The mean and scale that put two cells of the tissue a standard distance apart."""
-    sample = cell_sample(features, tissue)
+def fit_metric(sample: Array) -> Metric:
+    """From (n, F) features of an image's tissue."""
     spread = sample.std(0) + 1e-3
     apart = (((sample - np.roll(sample, len(sample) // 3, 0)) / spread) ** 2).sum(1)
     scale = max(float(np.median(apart)), 1) / _TYPICAL_SQUARED_DISTANCE
-    return sample.mean(0), spread * scale**0.5
+    return Metric(sample.mean(0), spread * scale**0.5)
 
 
-def embed(features: Array, moments: tuple[Array, Array]) -> Array:
-    """(F + 2, cells) columns z, −‖z‖², 1, so that one product gives squared distances."""
-    count = len(features)
-    columns = np.ones((count + 2, features[0].size), np.float32)
-    z = np.subtract(features.reshape(count, -1), moments[0][:, None], out=columns[:count])
-    z /= moments[1][:, None]
-    z.clip(-4 / count**0.5, 4 / count**0.5, out=z)
-    columns[count] = -np.einsum("fn,fn->n", z, z)
-    return columns
+def prior_leans(prior: Array, class_count: int) -> Array:
+    """Evidence on the scale of strokes, for `class_count` classes."""
+    return evidence.leans(prior, class_count, _STEEPNESS)
 
 
-def strokes(embedded: Array, prior: Array, marks: Array) -> Strokes:
-    """Gather marked cells. `marks` is (2, rows, columns): the shares of RoI and of not."""
-    inside, outside = marks.reshape(2, -1)
-    share = inside + outside
-    chosen = []
-    for own in (inside > outside, outside > inside):
-        enough = share >= _LEAST_SHARE * share[own].max(initial=0)
-        chosen.append(spaced(np.flatnonzero(own & enough), _CELLS_A_CLASS))
-    cells = np.concatenate(chosen)
-    target = (inside - outside)[cells] / share[cells]
-    believed = resample(prior, marks.shape[1:]).ravel()[cells]
-    return Strokes(embedded[:, cells].T, target, believed, share[cells])
+def stroke_examples(embedded: Array, metric: Metric, leans: Array, shares: Array) -> Examples:
+    """The marked blocks of one tile. All three arrays are (planes, rows, columns)."""
+    blocks, labels, share = marked_blocks(shares, _LEAST_MARKED)
+    # Rows are chosen by their index before their features are gathered.
+    believed = leans.reshape(len(leans), -1)[:, blocks].T.astype(np.float16)
+    unaltered = np.zeros(len(blocks), bool)
+    chosen = one_image([Examples(blocks, labels, share.astype(np.float16), believed, unaltered)])
+    levels = embedded.reshape(len(embedded), -1).take(chosen.features, 1).T
+    features = levels * (metric.scale * metric.step) + (1 - CENTRING) * metric.mean
+    return replace(chosen, features=features.astype(np.float16, order="C"))
 
 
-def fit_strokes(parts: Sequence[Strokes]) -> StrokeFit:
-    """Fit the strokes of an image, or of all the tiles of a slide."""
-    inside = np.concatenate([part.target for part in parts]) > 0
-    kept = np.concatenate(
-        [spaced(np.flatnonzero(own), _CELLS_A_CLASS) for own in (inside, ~inside)]
+def one_image(tiles: Sequence[Examples]) -> Examples:
+    """The strokes of an image, from those of its tiles."""
+    return balanced(joined(tiles), _BLOCKS_AN_IMAGE, _BLOCKS_A_LABEL)
+
+
+def fit_correction(
+    images: Sequence[Examples], metric: Metric, class_count: int, *, trained_prior: bool
+) -> Correction:
+    """Fit the strokes of any images, in the metric of the one that is to be corrected."""
+    marked = joined(
+        [_widened(own, class_count) for own in within_budget(images, MOST_STROKE_BLOCKS)]
     )
-    marked, target, prior, share = (
-        np.concatenate([getattr(part, name) for part in parts])[kept]
-        for name in ("features", "target", "prior", "share")
+    labels, leans = marked.labels, marked.leans.astype(np.float32)
+    # The built-in prior knows one class. Strokes of each of several leave it nothing to add.
+    replaces_prior = (
+        not trained_prior and class_count > 1 and np.isin(range(1, class_count + 1), labels).all()
     )
-    trust, falloff = _regime(target > 0, prior)
-    centres = falloff * np.column_stack([2 * marked[:, :-2], marked[:, -1], marked[:, -2]])
-    gram = np.exp(centres @ marked.T) + np.diag(_NOISE / np.maximum(share, _LEAST_SHARE))
-    return StrokeFit(
-        centres, np.linalg.solve(gram, target - trust * prior).astype(np.float32), trust
-    )
+    trust, falloff = _NO_PRIOR if replaces_prior else _regime(labels, leans)
+    falloff *= metric.step**2
+    centres = metric.embed((marked.features + CENTRING * metric.mean).T).T.astype(np.float32)
+    noise = _NOISE / np.maximum(marked.weights.astype(np.float32), _LEAST_MARKED)
+    gram = _similarity(centres, centres.T, falloff) + np.diag(noise)
+    target = (labels[:, None] == np.arange(1, class_count + 1)) * 1.0 - (labels[:, None] == 0)
+    coefficients = np.linalg.solve(gram, (target - trust * leans).astype(np.float32))
+    exhaustive = bool(replaces_prior and labels.all())
+    return Correction(centres, coefficients.T.copy(), falloff, trust, exhaustive)
 
 
-def evidence(embedded: Array, cells: tuple[int, int], prior: Array, fit: StrokeFit) -> Array:
-    """The log-odds of RoI after the strokes, at the prior's resolution."""
-    change = np.empty(embedded.shape[1], np.float32)
-    for start, stop in bands(len(change), 4096):
-        similarity = fit.centres @ embedded[:, start:stop]
-        change[start:stop] = fit.coefficients @ np.exp(similarity, out=similarity)
-    return 3 * (fit.trust * prior + resample(change.reshape(cells), prior.shape))
+def _similarity(centres: Array, embedded: Array, falloff: float) -> Array:
+    """(n, blocks) exp(−falloff × squared distance) between (n, F) and (F, blocks)."""
+    blocks = embedded.astype(np.float32)
+    exponent = (2 * falloff * centres) @ blocks
+    exponent -= falloff * np.einsum("fb,fb->b", blocks, blocks)
+    exponent -= falloff * np.einsum("nf,nf->n", centres, centres)[:, None]
+    return np.exp(exponent, out=exponent)
 
 
-def _regime(inside: Array, prior: Array) -> tuple[float, float]:
-    """The prior is doubted only as far as strokes of both classes contradict it."""
-    if inside.all() or not inside.any():
+def _widened(examples: Examples, class_count: int) -> Examples:
+    """A class that was added after these strokes was believed to be nowhere."""
+    leans = examples.leans
+    nowhere = np.minimum((leans.max(1, keepdims=True) - 1) / 2, 0)
+    added = np.repeat(nowhere, class_count - leans.shape[1], 1)
+    return replace(examples, leans=np.hstack([leans, added]))
+
+
+def _regime(labels: Array, leans: Array) -> tuple[float, float]:
+    """The prior is doubted only as far as strokes of different classes all contradict it."""
+    wrong = evidence.decided(leans.T) != labels
+    contradicted = [wrong[labels == label].mean() for label in np.unique(labels)]
+    if len(contradicted) == 1:
         return _ONE_CLASS
-    doubt = min(2 * float(np.sqrt((prior[inside] < 0).mean() * (prior[~inside] > 0).mean())), 1)
+    doubt = min(2 * float(np.prod(contradicted)) ** (1 / len(contradicted)), 1)
     trust, falloff = (a + doubt * (b - a) for a, b in zip(_PRIOR_HOLDS, _PRIOR_FAILS, strict=True))
     return trust, falloff

@@ -6,90 +6,102 @@ from dataclasses import dataclass
 import numpy as np
 
 from stainsight.core.arrays import Array
-from stainsight.core.filters import sigmoid
+from stainsight.recognition.evidence import RULED_OUT, forced_choice, leans
+from stainsight.recognition.examples import CENTRING, Examples, marked_blocks
 
-_CELLS_A_CLASS = 500
-_CENTRING = 0.4
+_BLOCKS_A_LABEL = 500
+_LEAST_MARKED = 0.25
+_SLIVER = 0.05  # a class with less than this share of an image's examples counts for less
 _ADAPTATION = 0.7
 _ADAPTATION_PENALTY = 0.3
 
 
-@dataclass(frozen=True)
-class Examples:
-    """Some labelled cells of one training image."""
+@dataclass(frozen=True, eq=False)
+class Classifier:
+    """Linear evidence for each class."""
 
-    features: Array  # (n, F), less part of the image's mean
-    targets: Array  # (n,) the share of each cell that is RoI
+    weights: Array  # (K, F)
+    bias: Array  # (K,)
+    spread: Array  # (F,) of the training features
+    exhaustive: bool  # no background was taught, so all tissue has a class
+
+    def logits(self, features: Array) -> Array:
+        """(K, ...) from (F, ...)."""
+        weighted = np.einsum("kf,f...->k...", self.weights.astype(np.float32), features)
+        return weighted + self.bias.astype(np.float32).reshape(-1, *[1] * (features.ndim - 1))
+
+    def as_evidence(self, logits: Array) -> Array:
+        """The log-odds of each class against none."""
+        return forced_choice(logits) if self.exhaustive else logits
+
+    def evidence_of(self, examples: Examples) -> Array:
+        """(K, n) for stored blocks."""
+        return self.as_evidence(self.logits(examples.features.T.astype(np.float32)))
 
 
-def cell_sample(features: Array, where: Array, count: int = 2000) -> Array:
-    """(n, F) features of evenly spaced cells within a mask, or anywhere if it is empty."""
-    cells = np.flatnonzero(where) if where.any() else np.arange(where.size)
-    return features.reshape(len(features), -1).take(spaced(cells, count), 1).T
-
-
-def spaced(items: Array, count: int) -> Array:
-    """At most `count` of `items`, evenly spaced."""
-    return items if len(items) <= count else items[np.arange(count) * len(items) // count]
-
-
-def examples(
-    features: Array, tissue: Array, marks: Array, rng: np.random.Generator, centring: bool
+def outlined_examples(
+    features: Array, centre: Array, shares: Array, rng: np.random.Generator, *, altered: bool
 ) -> Examples:
-    """Draw cells of both classes. `marks` is (2, rows, columns): the shares of RoI and of not."""
-    inside, outside = marks.reshape(2, -1)
-    marked = inside + outside
-    chosen = []
-    for own in (inside > outside, inside <= outside):
-        cells = np.flatnonzero(own & (marked > 0.25 * marked[own].max(initial=0)))
-        chosen.append(rng.permutation(cells)[:_CELLS_A_CLASS])
-    cells = np.concatenate(chosen)
-    centre = centring * _CENTRING * cell_sample(features, tissue).mean(0)
-    picked = features.reshape(len(features), -1).take(cells, 1).T - centre
-    return Examples(picked, inside[cells] / marked[cells])
+    """Draw blocks of each label. `centre` is taken off the (F, rows, columns) features."""
+    blocks, labels, _ = marked_blocks(shares, _LEAST_MARKED)
+    drawn = [rng.permutation(np.flatnonzero(labels == own)) for own in range(len(shares))]
+    chosen = np.concatenate([own[:_BLOCKS_A_LABEL] for own in drawn])
+    blocks, labels = blocks[chosen], labels[chosen]
+    picked = features.reshape(len(features), -1).take(blocks, 1).T - centre
+    weights = np.minimum(np.bincount(labels)[labels] / (_SLIVER * max(len(labels), 1)), 1)
+    return Examples(
+        picked.astype(np.float16, order="C"),
+        labels,
+        weights.astype(np.float16),
+        np.empty((len(labels), 0), np.float16),
+        np.full(len(labels), altered),
+    )
 
 
-def fit_classifier(fields: Sequence[Examples], penalty: float) -> dict[str, Array]:
-    """Ridge logistic regression by Newton's method, with fields and classes weighed alike."""
-    x = np.concatenate([field.features for field in fields])
-    y = np.concatenate([field.targets for field in fields])
-    weight = np.concatenate([_class_weights(field.targets > 0.5) for field in fields])
-    weight /= 2 * np.where(y > 0.5, weight[y > 0.5].sum(), weight[y <= 0.5].sum())
+def fit_classifier(images: Sequence[Examples], class_count: int, penalty: float) -> Classifier:
+    """Ridge logistic regression, in which each image counts alike, and so does each class."""
+    from sklearn.linear_model import LogisticRegression  # slow to import
+
+    x = np.concatenate([image.features for image in images], dtype=np.float32)
+    y = np.concatenate([image.labels for image in images])
+    weight = np.concatenate([own.weights / np.bincount(own.labels)[own.labels] for own in images])
+    taught = np.unique(y)
+    weight /= len(taught) * np.bincount(y, weight)[y]
     mean, spread = x.mean(0), x.std(0) + np.float32(1e-3)
-    x = np.column_stack([(x - mean) / spread, np.ones(len(x), np.float32)])
-    ridge = np.diag([*[penalty] * len(mean), 1e-6])
-    theta = np.zeros(x.shape[1])
-    for _ in range(6):
-        p = sigmoid(x @ theta.astype(np.float32))
-        scaled = x * np.sqrt(weight * p * (1 - p)).astype(np.float32)[:, None]
-        gradient = (weight * (p - y)).astype(np.float32) @ x + ridge @ theta
-        theta -= np.linalg.solve(scaled.T @ scaled + ridge, gradient)
-    weights = theta[:-1] / spread
-    return {"weights": weights, "bias": np.array([theta[-1] - weights @ mean]), "spread": spread}
+    x -= mean
+    x /= spread
+    # With more than two labels each has weights of its own, and a border's penalty is halved.
+    strength = penalty * (1 if len(taught) == 2 else 2)
+    fitted = LogisticRegression(C=1 / strength, max_iter=1000, tol=1e-3).fit(x, y, weight)
+    rows = np.column_stack([fitted.coef_ / spread, fitted.intercept_]).astype(float)
+    rows[:, -1] -= rows[:, :-1] @ mean
+    if len(taught) == 2:
+        rows = np.vstack([-rows / 2, rows / 2])
+    exhaustive = bool(taught[0] != 0)
+    every = np.zeros((1 + class_count, rows.shape[1]))
+    every[:, -1] = RULED_OUT
+    every[taught] = rows - (rows.mean(0) if exhaustive else rows[0])
+    return Classifier(every[1:, :-1].copy(), every[1:, -1].copy(), spread, exhaustive)
 
 
-def adapt(arrays: dict[str, Array], sample: Array) -> tuple[Array, float]:
-    """One image's weights and bias, from a sample of its tissue.
+def adapted(classifier: Classifier, sample: Array) -> Classifier:
+    """The classifier for one image's own features, from an (n, F) sample of its tissue.
 
-    The model's confident cells teach a second linear fit what RoI looks like in this image, and
-    the two are blended. That is the paper's similarity step, made soft.
+    The model's confident blocks teach a second linear fit what each class looks like in this
+    image, and the two are blended. That is the paper's similarity step, made soft.
     """
-    weights, spread, mean = arrays["weights"], arrays["spread"], sample.mean(0)
-    bias = float(arrays["bias"][0] - _CENTRING * weights @ mean)
-    target = 2 * np.tanh(2 * (sample @ weights + bias))
+    weights, spread, mean = classifier.weights, classifier.spread, sample.mean(0)
+    bias = classifier.bias - CENTRING * weights @ mean
+    evidence = classifier.as_evidence(weights @ sample.T + bias[:, None])
+    target = 2 * leans(evidence, len(weights), steepness=2)
     z = ((sample - mean) / spread).astype(np.float32)
     covariance = z.T @ z / len(z) + _ADAPTATION_PENALTY * np.eye(len(mean))
-    own = np.linalg.solve(covariance, (target - target.mean()) @ z / len(z)) / spread
-    own_bias = float(target.mean() - own @ mean)
-    return weights + _ADAPTATION * (own - weights), bias + _ADAPTATION * (own_bias - bias)
-
-
-def log_odds(features: Array, weights: Array, bias: float) -> Array:
-    """The evidence for RoI in each cell."""
-    return np.einsum("f,fyx->yx", weights.astype(np.float32), features) + np.float32(bias)
-
-
-def _class_weights(inside: Array) -> Array:
-    """Each class of a field counts once, unless it has only a few cells."""
-    counts = np.where(inside, inside.sum(), (~inside).sum())
-    return 1 / np.maximum(counts, 0.05 * len(inside))
+    pull = (target - target.mean(1, keepdims=True)) @ z / len(z)
+    own = np.linalg.solve(covariance, pull.T).T / spread
+    own_bias = target.mean(1) - own @ mean
+    return Classifier(
+        weights + _ADAPTATION * (own - weights),
+        bias + _ADAPTATION * (own_bias - bias),
+        spread,
+        classifier.exhaustive,
+    )

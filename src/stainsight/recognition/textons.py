@@ -10,14 +10,14 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from stainsight.attention.saliency import gabor_energy
+from stainsight.attention.saliency import ANGLES, gabor_energy
 from stainsight.attention.structures import pool
 from stainsight.attention.working import WorkingImage
 from stainsight.core.arrays import Array
 from stainsight.core.filters import tissue_sample
 from stainsight.core.grid import resample, resample_labels
-from stainsight.recognition.features import CELL
-from stainsight.recognition.learner import Examples, spaced
+from stainsight.recognition.blocks import BLOCK
+from stainsight.recognition.examples import Examples, joined, spaced
 
 TEXTON = 32
 DESCRIPTOR_LENGTH = 10
@@ -25,15 +25,15 @@ _TEXTONS_A_CLASS = 2000
 _NEIGHBOURS = 15
 _TEXTONS_A_VOTE = 24
 _MAJORITIES = (0.85, 0.7, 0.55)
-_FAR = 10.0
+FAR = 10.0
 
 
 @dataclass(frozen=True)
 class Scene:
     """One image as the search sees it."""
 
-    textons: Array  # (DESCRIPTOR_LENGTH, rows, columns): the texton centred on each cell
-    structures: Array  # the structure under each cell
+    textons: Array  # (DESCRIPTOR_LENGTH, rows, columns): the texton centred on each block
+    structures: Array  # the structure under each block
     traits: Array  # (ids, 5): each structure's mean intensity, orientation, colour and entropy
     order: Array  # ids, by falling attention
 
@@ -42,7 +42,7 @@ def cues(working: WorkingImage, disorder: Array) -> Array:
     """Intensity, orientation energy, two colour opponents and entropy, (5, H, W)."""
     red, green, blue = cv2.split(cv2.exp(working.density * np.float32(-np.log(10))))
     intensity = (red + green + blue) / 3
-    orientation = sum(gabor_energy(intensity, degrees) for degrees in (0, 45, 90, 135))
+    orientation = sum(gabor_energy(intensity, degrees) for degrees in ANGLES)
     scale = np.maximum(intensity, 0.1)
     opponents = (red - green) / scale, (blue - (red + green) / 2) / scale
     return np.stack([intensity, orientation, *opponents, disorder])
@@ -55,19 +55,19 @@ def cue_statistics(maps: Array, tissue: Array) -> Array:
 
 
 def scene(
-    maps: Array, statistics: Array, structures: Array, attention: Array, cells: tuple[int, ...]
+    maps: Array, statistics: Array, structures: Array, attention: Array, blocks: tuple[int, ...]
 ) -> Scene:
     """Describe every texton by the mean and spread of each standardised cue."""
     standard = (maps - statistics[0, :, None, None]) / statistics[1, :, None, None]
-    window = (TEXTON // CELL,) * 2
+    window = (TEXTON // BLOCK,) * 2
     means, squares = (
-        np.stack([cv2.blur(resample(cue**power, cells), window) for cue in standard])
+        np.stack([cv2.blur(resample(cue**power, blocks), window) for cue in standard])
         for power in (1, 2)
     )
     textons = np.concatenate([means, np.sqrt(np.maximum(squares - means**2, 0))])
     traits = np.column_stack([pool(cue, structures) for cue in standard])
     order = 1 + np.argsort(-pool(attention, structures)[1:], kind="stable")
-    return Scene(textons, resample_labels(structures, cells), traits, order)
+    return Scene(textons, resample_labels(structures, blocks), traits, order)
 
 
 def first_target(view: Scene, arrays: dict[str, Array]) -> int:
@@ -97,31 +97,50 @@ def first_target(view: Scene, arrays: dict[str, Array]) -> int:
 
 def distances(view: Scene, target: Array | None, arrays: dict[str, Array]) -> Array:
     """Each structure's Euclidean distance to the target's traits; all are far from no target."""
-    result = np.full(len(view.traits), _FAR, np.float32)
+    result = np.full(len(view.traits), FAR, np.float32)
     if target is not None:
         offsets = (view.traits[1:] - target) * _relevance(arrays)[: len(target)]
-        result[1:] = np.minimum(np.linalg.norm(offsets, axis=1), _FAR)
+        result[1:] = np.minimum(np.linalg.norm(offsets, axis=1), FAR)
     return result
 
 
 def fit_textons(
-    fields: Sequence[Examples], scenes: Sequence[tuple[Scene, Array]]
+    images: Sequence[Examples], scenes: Sequence[tuple[Scene, Array]]
 ) -> dict[str, Array]:
-    """The database, and the distance that best parts the classes. Scenes come with their marks."""
-    textons = np.concatenate([field.features for field in fields])
-    is_roi = np.concatenate([field.targets for field in fields]) > 0.5
+    """The database, and the distance that best parts RoI from the rest.
+
+    Scenes come with `mark_shares`.
+    """
+    every = joined(images)
+    textons, is_roi = every.features.astype(np.float32), every.labels > 0
     count = min(_TEXTONS_A_CLASS, int(is_roi.sum()), int((~is_roi).sum()))
     kept = np.concatenate([spaced(np.flatnonzero(own), count) for own in (is_roi, ~is_roi)])
     arrays = {"textons": textons[kept], "is_roi": is_roi[kept]}
-    edges = np.linspace(0, _FAR, 201)
+    edges = np.linspace(0, FAR, 201)
     taken = np.zeros((2, len(edges) - 1))
     for view, marks in scenes:
         target = first_target(view, arrays)
         distance = distances(view, view.traits[target] if target else None, arrays)[view.structures]
-        for side, share in enumerate(marks):
+        for side, share in enumerate(marks[::-1]):
             taken[side] += np.histogram(distance, edges, weights=share)[0] / max(share.sum(), 1)
     recall = taken.cumsum(1) / taken.sum(1, keepdims=True)
     return arrays | {"threshold": edges[1:-1][[np.argmax((recall[0] - recall[1])[:-1])]]}
+
+
+def is_database(arrays: dict[str, Array]) -> bool:
+    """Whether arrays from a file are what `fit_textons` gives."""
+    is_roi = arrays.get("is_roi", np.empty(0))
+    expected = {
+        "textons": (is_roi.size, DESCRIPTOR_LENGTH),
+        "is_roi": (is_roi.size,),
+        "threshold": (1,),
+    }
+    return (
+        {name: array.shape for name, array in arrays.items()} == expected
+        and is_roi.dtype == bool
+        and 0 < int(is_roi.sum()) < is_roi.size
+        and all(np.abs(array).max() < 1e6 for array in arrays.values())
+    )
 
 
 def _relevance(arrays: dict[str, Array]) -> Array:

@@ -69,4 +69,29 @@ def as_classes(classes: Iterable[str | RoiClass]) -> tuple[RoiClass, ...]:
     return checked
 
 
+def legend_for(
+    given: Iterable[str | RoiClass] | None, known: tuple[RoiClass, ...] | None, highest: int
+) -> tuple[RoiClass, ...]:
+    """The classes in use: those `given`, else a model's, else enough for the `highest` mark."""
+    if given is None and known is None:
+        return tuple(default_class(number) for number in range(1, max(highest, 1) + 1))
+    legend = as_classes(known or () if given is None else given)
+    if known is not None and len(known) > len(legend):
+        raise StainsightError(
+            f"The model has the class {known[len(legend)].name!r}, which is not among "
+            f"{', '.join(own.name for own in legend)}. List all of its classes, in order."
+        )
+    check_class_numbers(highest, legend)
+    return legend
+
+
+def check_class_numbers(highest: int, legend: tuple[RoiClass, ...]) -> None:
+    """Refuse marks of a class that has no name."""
+    if highest > len(legend):
+        listed = ", ".join(f"{number} {own.name}" for number, own in enumerate(legend, 1))
+        raise StainsightError(
+            f"There is no class {highest}. The classes are: {listed}. To add one, name it."
+        )
+
+
 ONE_CLASS = (default_class(1),)

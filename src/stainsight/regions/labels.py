@@ -4,9 +4,10 @@ import cv2
 import numpy as np
 
 from stainsight.core.arrays import Array, as_hints
-from stainsight.core.filters import small_parts
-from stainsight.core.grid import resample
+from stainsight.core.filters import find_root, small_parts
+from stainsight.core.grid import resample, resample_labels
 from stainsight.core.parameters import Params, setting
+from stainsight.core.threads import kernel
 
 
 class RegionParams(Params):
@@ -16,13 +17,25 @@ class RegionParams(Params):
         0.5, "Threshold", "A pixel that scores above this is RoI.", main=True, ge=0, le=1
     )
     min_area: float = setting(
-        200.0, "Smallest region", "Smaller ones are dropped.", unit="µm²", main=True, ge=0, le=1e6
+        200.0,
+        "Smallest region",
+        "Regions smaller than this are removed.",
+        unit="µm²",
+        main=True,
+        ge=0,
+        le=1e6,
     )
     fill_holes: float = setting(
-        200.0, "Fill holes", "Smaller holes are filled.", unit="µm²", ge=0, le=1e6
+        200.0, "Fill holes", "Holes smaller than this are filled in.", unit="µm²", ge=0, le=1e6
     )
     smoothing: float = setting(
-        2.0, "Outline smoothing", "Blurs the score first.", unit="µm", main=True, ge=0, le=50
+        2.0,
+        "Outline smoothing",
+        "The score is blurred by this much before it is cut, which rounds the outlines.",
+        unit="µm",
+        main=True,
+        ge=0,
+        le=50,
     )
 
 
@@ -41,18 +54,121 @@ def region_mask(
     return resample(signed, shape) > 127
 
 
-def label_regions(mask: Array) -> Array:
-    """0, then one id a connected region; uint16 unless there are too many."""
-    binary = np.ascontiguousarray(mask, bool).view(np.uint8)
-    count, labels = cv2.connectedComponents(binary, connectivity=4)
-    return labels.astype(np.uint16 if count <= 2**16 else np.uint32)
+def tidy_classes(winner: Array, mpp: float, params: RegionParams, shape: tuple[int, ...]) -> Array:
+    """Each pixel's uint8 class at `shape`. An island below `min_area` joins its neighbour."""
+    labels = label_regions(winner)
+    small = (np.bincount(labels.ravel()) < params.min_area / mpp**2).take(labels)
+    if small.any() and not small.all():
+        _, nearest = cv2.distanceTransformWithLabels(
+            small.view(np.uint8), cv2.DIST_L1, 3, labelType=cv2.DIST_LABEL_PIXEL
+        )
+        winner = winner[~small].take(nearest - 1)
+    if winner.shape[1] >= shape[1]:
+        return resample_labels(winner, shape)
+    # Along a border the median is the majority, so this rounds off the steps of enlarging.
+    enlarged = cv2.resize(winner, (shape[1], shape[0]), interpolation=cv2.INTER_NEAREST_EXACT)
+    return cv2.medianBlur(enlarged, 5)
+
+
+def label_regions(class_map: Array) -> Array:
+    """0, then one id a 4-connected region of one class, in the order of their first pixels.
+
+    `class_map` is boolean or uint8. The ids are uint16 unless there are too many.
+    """
+    classes = np.ascontiguousarray(class_map).view(np.uint8)
+    runs = _class_runs(classes)
+    ids = _join_runs(runs)
+    labels = np.zeros(classes.shape, np.uint16 if ids.max(initial=0) < 2**16 else np.uint32)
+    _paint_runs(runs, ids, labels)
+    return labels
 
 
 def apply_edits(labels: Array, edits: Array) -> Array:
-    """Labels for a proposal overridden by edits: +1 RoI, −1 not RoI, 0 unmarked."""
-    return label_regions(overridden(np.asarray(labels) != 0, as_hints(edits, labels.shape)))
+    """Override a proposal with edits, without learning from them.
+
+    Parameters
+    ----------
+    labels : (H, W) array
+        The proposal, in which any non-zero value is RoI. For several classes use
+        `Found.corrected`.
+    edits : (H, W) array of int
+        1 for RoI, −1 for not RoI and 0 for unmarked.
+
+    Returns
+    -------
+    (H, W) array of uint16 or uint32
+        0, then one id a connected region.
+
+    Raises
+    ------
+    StainsightError
+        If the edits have another shape or other values.
+    """
+    proposal = (np.asarray(labels) != 0).view(np.uint8)
+    return label_regions(overridden(proposal, as_hints(edits, proposal.shape)))
 
 
-def overridden(mask: Array, edits: Array) -> Array:
-    """A boolean mask in which every marked pixel has its mark's class."""
-    return (mask | (edits > 0)) & (edits >= 0)
+def overridden(class_map: Array, marks: Array) -> Array:
+    """A boolean mask or uint8 class map in which every marked pixel has its mark's class."""
+    if class_map.dtype == bool:
+        return (class_map | (marks > 0)) & (marks >= 0)
+    result = class_map * (marks == 0)
+    result += (marks * (marks > 0)).view(np.uint8)
+    return result
+
+
+_ROW, _START, _STOP, _CLASS = range(4)
+
+
+@kernel
+def _class_runs(classes: Array) -> Array:
+    """(n, 4): the row, start, stop and class of each run of one class along a row."""
+    height, width = classes.shape
+    most = 0
+    for y in range(height):
+        row = classes[y]
+        most += 1
+        for x in range(1, width):
+            most += row[x] != row[x - 1]
+    runs, count = np.empty((most, 4), np.int32), 0
+    for y in range(height):
+        row, start = classes[y], 0
+        while start < width:
+            own, stop = row[start], start + 1
+            while stop < width and row[stop] == own:
+                stop += 1
+            if own:
+                run = runs[count]
+                run[_ROW], run[_START], run[_STOP], run[_CLASS] = y, start, stop, own
+                count += 1
+            start = stop
+    return runs[:count]
+
+
+@kernel
+def _join_runs(runs: Array) -> Array:
+    """Each run's region, from 1. Runs of one class that touch in neighbouring rows share it."""
+    parent, above = np.arange(len(runs)).astype(np.int32), 0
+    for i in range(len(runs)):
+        row = runs[i, _ROW] - 1
+        while runs[above, _ROW] < row or (
+            runs[above, _ROW] == row and runs[above, _STOP] <= runs[i, _START]
+        ):
+            above += 1
+        j = above
+        while runs[j, _ROW] == row and runs[j, _START] < runs[i, _STOP]:
+            if runs[j, _CLASS] == runs[i, _CLASS]:
+                first, second = find_root(parent, i), find_root(parent, j)
+                parent[max(first, second)] = min(first, second)
+            j += 1
+    ids, last = np.empty(len(runs), np.int32), 0
+    for i in range(len(runs)):
+        last += parent[i] == i
+        ids[i] = last if parent[i] == i else ids[parent[i]]  # a parent comes before its child
+    return ids
+
+
+@kernel
+def _paint_runs(runs: Array, ids: Array, labels: Array) -> None:
+    for i in range(len(runs)):
+        labels[runs[i, _ROW], runs[i, _START] : runs[i, _STOP]] = ids[i]

@@ -16,7 +16,7 @@ def density_cloud(stains: Stains, count: int = 2500) -> tuple[Array, Array, Arra
     """
     first, second = stains.vectors[:2]
     plane = unit([first + second, first - second]).T
-    colours = sample_spots(stains.image, count).colour.T
+    colours = sample_spots(stains.sample, count).colour.T
     return (
         optical_density(colours, stains.background) @ plane,
         np.rint(colours),

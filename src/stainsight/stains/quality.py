@@ -10,7 +10,7 @@ from stainsight.core.arrays import Array, as_rgb
 from stainsight.core.errors import StainsightError
 from stainsight.stains.params import StainParams
 from stainsight.stains.presets import vector_angles
-from stainsight.stains.result import Stains
+from stainsight.stains.result import Separated, Stains
 from stainsight.stains.separation import fit_stains
 
 
@@ -32,7 +32,7 @@ def stain_quality(
     """
     exact = StainParams(method="least_squares", vectors=true_vectors, background=stains.background)
     image = as_rgb(stains.image if clean is None else clean)
-    truth = Stains(image, fit_stains(image, exact), exact)
+    truth = Separated(image, fit_stains(image, exact))
     if truth.concentrations.shape != stains.concentrations.shape:
         raise StainsightError("The truth has another size or number of stains than the result.")
     if min(truth.image.shape[:2]) < 7:
@@ -42,4 +42,4 @@ def stain_quality(
     with np.errstate(divide="ignore"):
         psnr = 10 * np.log10(255**2 / errors)
     ssim = [structural_similarity(*pair, channel_axis=-1, data_range=255) for pair in pairs]
-    return StainQuality(vector_angles(stains.vectors, truth.vectors), psnr, np.array(ssim))
+    return StainQuality(vector_angles(stains.vectors, truth.fit.vectors), psnr, np.array(ssim))

@@ -1,41 +1,103 @@
 """The result of stain separation."""
 
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, partial
+from typing import Any
 
 import numpy as np
 
 from stainsight.core.arrays import Array, read_only
 from stainsight.core.errors import StainsightError
+from stainsight.core.grid import Grid
+from stainsight.core.image import LazyImage, Slide
 from stainsight.stains.density import density_image, render
 from stainsight.stains.fit import StainFit
 from stainsight.stains.params import StainParams
 
+_STRENGTH_PIXELS = 2**16
+
+
+@dataclass(frozen=True, eq=False)
+class Separated:
+    """Some pixels in memory, and what a fit makes of them."""
+
+    image: Array
+    fit: StainFit
+
+    @property
+    def concentrations(self) -> Array:
+        """(n_stains, H, W) float32, solved on first use."""
+        # Before Python 3.12 a cached property would let only one tile be solved at a time.
+        if "solved" not in vars(self):
+            vars(self)["solved"] = read_only(self.fit.apply(self.image))
+        return vars(self)["solved"]
+
+    @property
+    def residual(self) -> Array:
+        """(H, W) length of the optical density that the stains leave unexplained."""
+        rest = density_image(self.image, self.fit.background)
+        rest -= np.tensordot(self.concentrations, self.fit.vectors.astype(np.float32), (0, 0))
+        return read_only(np.sqrt(np.einsum("yxc,yxc->yx", rest, rest)))
+
+    def rgb(self, stain: int) -> Array:
+        """One stain alone, as uint8 RGB (eq. 37)."""
+        return render(self.concentrations[stain][None], self.fit.vectors[stain][None])
+
 
 class Stains:
-    """An image as stains.
+    """An image as stains, as `separate` returns it.
+
+    Each map is made on first use, at full resolution. It is a numpy array if the image was one,
+    and a Dask array for a slide.
 
     Attributes
     ----------
+    source : Slide
+        The image.
     fit : StainFit
         The constants fitted to the image; `fit.apply` separates any crop in the same way.
+    sample : (h, w, 3) uint8
+        Pixels that stand for the whole image.
     """
 
-    def __init__(self, image: Array, fit: StainFit, requested: StainParams) -> None:
-        self._image, self.fit, self.requested = image, fit, requested
-        self._concentrations = read_only(fit.apply(image))
+    def __init__(self, source: Slide, fit: StainFit, requested: StainParams, sample: Array) -> None:
+        self.source, self.fit, self.requested, self.sample = source, fit, requested, sample
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker on a cluster gets the fit, and none of the maps."""
+        return Stains, (self.source, self.fit, self.requested, self.sample)
 
     def __repr__(self) -> str:
         return f"Stains({', '.join(self.names)}; vectors={self.vectors.round(3).tolist()})"
 
-    @property
-    def image(self) -> Array:
-        """The uint8 RGB that was separated."""
-        return self._image
+    def read(self, grid: Grid) -> Array:
+        """The uint8 RGB of any part of the image, as every stage sees it."""
+        return self.source.read(grid)
 
-    @property
-    def concentrations(self) -> Array:
+    def part(self, grid: Grid) -> Separated:
+        """Any part of the image at any resolution, with its stains. The last few are kept."""
+        return self._recent_part(Grid(grid.shape, grid.downsample, grid.origin))
+
+    def pyramid(self, view: Callable[[Separated], Array]) -> list[LazyImage]:
+        """For each level of the image, a lazy image of what `view` makes of any part of it."""
+        return [self._lazy(level.shape, view) for level in self.source.pyramid]
+
+    def stain_pyramid(self, stain: int) -> list[LazyImage]:
+        """One stain's concentrations at each level."""
+        return self.pyramid(lambda part: part.concentrations[stain])
+
+    @cached_property
+    def image(self) -> Any:
+        """(H, W, 3) uint8: the RGB that is separated."""
+        return self._whole(lambda part: part.image)
+
+    @cached_property
+    def concentrations(self) -> Any:
         """(n_stains, H, W) float32 log10 optical density, unclipped."""
-        return self._concentrations
+        every = partial(self._read_view, self.source.grid, _stains_last)
+        shape = (*self.source.grid.shape, len(self.names))
+        return self.source.whole(LazyImage(shape, np.dtype(np.float32), every)).transpose(2, 0, 1)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -84,31 +146,61 @@ class Stains:
         return StainParams(**used)
 
     @cached_property
-    def residual(self) -> Array:
-        """(H, W) length of the optical density that the stains leave unexplained."""
-        rest = density_image(self.image, self.background)
-        rest -= np.tensordot(self.concentrations, self.vectors.astype(np.float32), (0, 0))
-        return read_only(np.sqrt(np.einsum("yxc,yxc->yx", rest, rest)))
+    def residual(self) -> Any:
+        """(H, W) float32 length of the optical density that the stains leave unexplained."""
+        return self._whole(lambda part: part.residual)
 
     @cached_property
     def strengths(self) -> Array:
-        """A high concentration of each stain: its 99th percentile."""
-        step = max(1, int(np.sqrt(self.concentrations[0].size / 2**16)))
-        sample = self.concentrations[:, ::step, ::step]
-        return np.maximum(np.quantile(sample, 0.99, axis=(1, 2)), 0.1)
+        """(n_stains,) a high concentration of each stain: its 99th percentile."""
+        step = max(1, int(np.sqrt(self.sample[..., 0].size / _STRENGTH_PIXELS)))
+        amounts = self.fit.apply(self.sample[::step, ::step])
+        return np.maximum(np.quantile(amounts, 0.99, axis=(1, 2)), 0.1)
 
     def locked(self) -> StainParams:
         """Parameters that give other images these vectors and this background."""
         fixed = {"vectors": self.vectors, "background": self.background, "gamma": None}
         return StainParams(**self.requested.model_dump() | fixed)
 
-    def rgb(self, stain: int) -> Array:
-        """One stain alone, as uint8 RGB (eq. 37)."""
-        return render(self.concentrations[stain][None], self.vectors[stain][None])
+    def rgb(self, stain: int) -> Any:
+        """(H, W, 3) uint8: the stain of this index alone (eq. 37)."""
+        return self._whole(lambda part: part.rgb(stain))
 
-    def normalized(self, target: "Stains") -> Array:
-        """This image in the colours and strengths of `target`'s stains, as uint8 RGB."""
+    def normalized(self, target: "Stains") -> Any:
+        """(H, W, 3) uint8: this image in the colours and strengths of `target`'s stains."""
+        return self._whole(self.normalizer(target))
+
+    def normalizer(self, target: "Stains") -> Callable[[Separated], Array]:
+        """`normalized`, as a view for `pyramid`."""
         if target.names != self.names:
             raise StainsightError(f"Cannot normalise {self.names} to other stains, {target.names}.")
-        gain = target.strengths / self.strengths
-        return render(self.concentrations, target.vectors * gain[:, None])
+        vectors = target.vectors * (target.strengths / self.strengths)[:, None]
+        return lambda part: render(part.concentrations, vectors)
+
+    @cached_property
+    def _recent_part(self) -> Callable[[Grid], Separated]:
+        """A viewer asks for the same view and thumbnail once for each stain."""
+        # A copy reads, because a cache that held this object would keep it from being freed.
+        reader = Stains(*self.__reduce__()[1])
+        return lru_cache(maxsize=3)(lambda grid: Separated(reader.read(grid), reader.fit))
+
+    def _whole(self, view: Callable[[Separated], Array]) -> Any:
+        return self.source.whole(self._lazy(self.source.shape, view))
+
+    def _lazy(self, shape: tuple[int, ...], view: Callable[[Separated], Array]) -> LazyImage:
+        probe, level = (
+            view(Separated(self.sample[:1, :1], self.fit)),
+            self.source.grid.resized(shape),
+        )
+        read = partial(self._read_view, level, view)
+        return LazyImage((*level.shape, *probe.shape[2:]), probe.dtype, read)
+
+    def _read_view(self, level: Grid, view: Callable[[Separated], Array], *box: int) -> Array:
+        (top, bottom, left, right), halo = box, self.fit.halo
+        y, x = max(top - halo, 0), max(left - halo, 0)
+        part = self.part(level.window(slice(y, bottom + halo), slice(x, right + halo)))
+        return view(part)[top - y : bottom - y, left - x : right - x]
+
+
+def _stains_last(part: Separated) -> Array:
+    return part.concentrations.transpose(1, 2, 0)

@@ -1,6 +1,5 @@
 """Writing one image's results as a set of files."""
 
-import hashlib
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +7,7 @@ from stainsight.analysis.found import Found
 from stainsight.analysis.settings import RoiParams
 from stainsight.core.arrays import Array
 from stainsight.core.grid import Grid
+from stainsight.core.image import ArrayImage
 from stainsight.evaluation.measurements import REGION_COLUMNS, measure
 from stainsight.io.atomic import staging
 from stainsight.io.geojson import write_geojson
@@ -16,7 +16,6 @@ from stainsight.io.tables import write_table
 from stainsight.io.tiff_export import write_pyramid, write_tiff
 from stainsight.io.versioned import software
 from stainsight.recognition.model import Model
-from stainsight.stains.lazy import SlideStains
 from stainsight.stains.result import Stains
 
 _LARGEST_CROP = 8192
@@ -64,8 +63,8 @@ def export_stains(
     record = {"software": software(), "stains": stains.params.model_dump(mode="json")}
     with staging(stem, overwrite=overwrite) as draft:
         for index, name in enumerate(stains.names):
-            if isinstance(stains, SlideStains):
-                levels, scale = stains.stain_pyramid(index), mpp or stains.slide.mpp
+            if not isinstance(stains.source, ArrayImage):
+                levels, scale = stains.stain_pyramid(index), mpp or stains.source.mpp
                 write_pyramid(
                     f"{draft}.{name}.ome.tif", levels, name, scale, record, overwrite=True
                 )
@@ -80,19 +79,14 @@ def describe_run(params: RoiParams, mpp: float | None, model: Model | None) -> d
     record = {"software": software(), "params": params.model_dump(mode="json"), "mpp": mpp}
     if model is None:
         return record | {"model": None}
-    digest = hashlib.sha256(b"".join(model.arrays[name].tobytes() for name in sorted(model.arrays)))
-    return record | {"model": {"method": model.method, "sha256": digest.hexdigest()}}
+    return record | {"model": {"method": model.method, "sha256": model.digest}}
 
 
 def _crop(found: Found, row: dict[str, Any]) -> tuple[Array, Grid]:
     """A region's bounding box; on a slide, at a resolution that keeps it a normal picture."""
-    stains = found.stains
     box = (
         slice(round(row["top"]), round(row["bottom"])),
         slice(round(row["left"]), round(row["right"])),
     )
-    place = found.grid.resized(stains.image.shape).window(*box)
-    if not isinstance(stains, SlideStains):
-        return stains.image[box], place
-    place = place.at_most(_LARGEST_CROP)
-    return stains.slide.read(place), place
+    place = found.grid.resized(found.image.shape).window(*box).at_most(_LARGEST_CROP)
+    return found.image.read(place), place

@@ -7,11 +7,9 @@ import shapely
 
 from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError, naming
-from stainsight.core.grid import Grid
 from stainsight.regions.annotations import Annotations
 from stainsight.regions.polygons import fill_polygons
 from stainsight.stains.density import optical_density
-from stainsight.stains.lazy import SlideStains
 from stainsight.stains.params import StainParams
 from stainsight.stains.presets import unit
 from stainsight.stains.result import Stains
@@ -41,17 +39,16 @@ def pick_vectors(stains: Stains, picks: Mapping[str, Array | Annotations]) -> St
 
 def _colours(stains: Stains, pick: Array | Annotations) -> Array:
     if not isinstance(pick, Annotations):
-        if np.shape(pick) != stains.image.shape[:2]:
+        if np.shape(pick) != stains.source.grid.shape:
             raise StainsightError("The mask of picked pixels must have the image's size.")
         return np.asarray(stains.image)[np.asarray(pick, bool)]
-    whole, parts = Grid(stains.image.shape[:2]), [np.empty((0, 3), np.uint8)]
+    whole, parts = stains.source.grid, [np.empty((0, 3), np.uint8)]
     for outline in pick.outlines:
         left, top, right, bottom = np.maximum(shapely.bounds(outline.geometry), 0).astype(int)
         box = slice(top, bottom + 1), slice(left, right + 1)
         if 0 in (place := whole.window(*box)).shape:
             continue
-        if isinstance(stains, SlideStains):
-            place = place.at_most(_LARGEST_PICK)
-        rgb = stains.slide.read(place) if isinstance(stains, SlideStains) else stains.image[box]
+        place = place.at_most(_LARGEST_PICK)
+        rgb = stains.read(place)
         parts.append(rgb[fill_polygons([outline.geometry], place)])
     return np.concatenate(parts)

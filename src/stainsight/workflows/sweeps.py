@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from stainsight.analysis.pipeline import Analysis, settings_for
+from stainsight.analysis.analysis import Analysis, settings_for
 from stainsight.analysis.settings import PARAMETERS, RoiParams, stage_rank
 from stainsight.core.arrays import Array
 from stainsight.core.cache import Progress
@@ -101,7 +101,7 @@ def sweep(
     window: tuple[slice, slice] | None = None,
     keep_masks: bool = True,
     progress: Progress | None = None,
-    **marks: Array | None,
+    **marks: Any,
 ) -> Sweep:
     """Find RoIs at every combination of `vary`, which maps dotted names to values.
 

@@ -1,28 +1,21 @@
-"""Training a model from outlined or hinted images."""
+"""Training a model from outlined or hinted images, or adding them to one."""
 
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, get_args
 
-import numpy as np
-
-from stainsight.analysis.maps import Request, mark_shares
-from stainsight.analysis.pipeline import Analysis, settings_for
+from stainsight.analysis.analysis import Analysis, settings_for
 from stainsight.analysis.settings import RoiParams
-from stainsight.analysis.stages import Stages
-from stainsight.core.arrays import Array, as_hints, read_only
+from stainsight.core.arrays import Array
 from stainsight.core.cache import Progress
 from stainsight.core.errors import StainsightError, naming
-from stainsight.core.grid import check_mpp, resample_labels
-from stainsight.recognition import learner, textons
+from stainsight.core.grid import check_mpp
 from stainsight.recognition.deep import DEFAULT_BACKBONE
 from stainsight.recognition.model import Method, Model, ModelInfo
-from stainsight.recognition.variations import variations
-from stainsight.regions.truth import truth_marks
-
-_PENALTY = {"learned": 0.05, "deep": 0.2}
-_LUMEN_SHARE = 0.005
+from stainsight.regions.classes import RoiClass
+from stainsight.workflows.syllabus import Syllabus
+from stainsight.workflows.teacher import Teacher
 
 
 def train(
@@ -33,30 +26,61 @@ def train(
     *,
     mpp: float | Sequence[float | None] | None = None,
     hints: Sequence[Array | None] | None = None,
+    classes: Mapping[Any, str | RoiClass] | Sequence[str | RoiClass] | None = None,
+    base: Model | None = None,
     params: RoiParams | None = None,
     backbone: str = DEFAULT_BACKBONE,
     seed: int = 0,
     names: Sequence[str] | None = None,
+    patients: Sequence[str | None] | None = None,
     progress: Progress | None = None,
 ) -> Model:
-    """Learn what RoI looks like.
+    """Learn what RoI, or each of several classes, looks like.
 
     Parameters
     ----------
-    images
-        Images or slides. Each is taken once, in turn, so the sequence may load them lazily.
-    masks
-        For each image a mask (non-zero is RoI), `Annotations`, or None if it has only hints.
-    ignore
-        A value in the masks that marks no class, or a boolean array for each image.
-    mpp
-        µm/px, for all images or for each.
-    hints
-        For each image, signed marks that override its mask.
-    backbone
+    images : sequence of (H, W, 3) array or Slide
+        Each is taken once, in turn, so the sequence may load them lazily.
+    masks : sequence, optional
+        For each image a mask at any resolution, `Annotations`, or None if it has only hints. A
+        function that takes the image's `Grid` and returns marks, coded as hints are, also serves.
+    ignore : optional
+        A value or class in the masks to leave out, or a boolean array for each image.
+    method : {"learned", "deep", "textons"}
+        `deep` needs PyTorch. `textons` is the paper's method, and learns one class.
+    mpp : float or sequence of float, optional
+        µm a pixel, for all images or for each.
+    hints : sequence of array of int, optional
+        For each image, marks as `find_rois` takes them. They override its mask. With no mask, the
+        model gives on that image what the hints gave.
+    classes : mapping or sequence, optional
+        Our name for each mask value or annotation class, as in `{1: "tumour", 2: "stroma"}`;
+        whatever else a mask holds is background. A sequence names classes 1, 2 and so on. Left
+        out, any non-zero value is the one class, "RoI".
+    base : Model, optional
+        A model to add to. Its method, scale and classes carry over. An image that it has already
+        learned from has its lesson replaced.
+    params : RoiParams, optional
+        The settings that the model keeps; by default those of `base`.
+    backbone : str
         For `deep`: a Hugging Face vision transformer, by name or folder.
-    names
+    seed : int
+        The same inputs and seed give the same model.
+    names : sequence of str, optional
         What to call the images in messages and in the model's record.
+    patients : sequence of str, optional
+        Each image's patient, so that `model.report` holds all of a patient's images out together.
+    progress : callable, optional
+        Called with each image's name and the share done. It may raise, to cancel.
+
+    Returns
+    -------
+    Model
+
+    Raises
+    ------
+    StainsightError
+        If a mask does not fit its image, or a class has no example.
 
     Examples
     --------
@@ -67,120 +91,55 @@ def train(
     """
     if not hasattr(images, "__len__") or getattr(images, "ndim", 4) != 4:
         raise StainsightError("Pass the images as a list, even if there is only one.")
-    count = len(images)
+    count, params = len(images), settings_for(params, base)
     if method not in get_args(Method):
         raise StainsightError(f"There is no method {method!r}. Use learned, textons or deep.")
     if not count or (masks is None and hints is None):
         raise StainsightError("Training needs images, and a mask or hints for each.")
-    names = _each("names", names or [f"image {i + 1}" for i in range(count)], count)
+    known = len(base.info.trained_on) if base else 0
+    names = _each("names", names or [f"image {known + i + 1}" for i in range(count)], count)
     masks, hints = _each("masks", masks, count), _each("hints", hints, count)
-    ignores, given = _each("ignore", ignore, count), _each("mpp", mpp, count)
-    # Only slides know their scale; asking a lazy sequence for the rest would load them twice.
-    if isinstance(images, list | tuple):
-        given = [
-            scale or getattr(image, "mpp", None) for scale, image in zip(given, images, strict=True)
-        ]
-    for scale in given:
-        check_mpp(scale)
-    known = [scale for scale in given if scale is not None]
-    request = Request(settings_for(params, None))
-    info = ModelInfo(
-        lumens=False,
-        trained_on=[],
-        method=method,
-        mpp=statistics.median(known) if known else None,
-        backbone=str(backbone) if method == "deep" else None,
-        seed=seed,
-        settings=request.params.model_dump(mode="json"),
-    )
-    lessons = _Lessons(info, request)
+    ignores, patients = _each("ignore", ignore, count), _each("patients", patients, count)
+    scales = _scales(images, _each("mpp", mpp, count))
+    syllabus = Syllabus.of(classes, base, hints)
+    start = base or _untrained(method, scales, backbone)
+    changes = {"seed": seed, "settings": params.model_dump(mode="json"), "legend": syllabus.legend}
+    teacher = Teacher(replace(start, info=start.info.model_copy(update=changes)), params)
     for index, name in enumerate(names):
         if progress is not None:
             progress(name, index / count)
         with naming(name):
-            analysis = Analysis(images[index], given[index])
-            lessons.add(
-                name, analysis, _marks(analysis, masks[index], ignores[index], hints[index])
-            )
-    return lessons.model()
+            analysis = Analysis(images[index], scales[index])
+            marks = syllabus.marks(analysis.grid, masks[index], ignores[index], hints[index])
+            teacher.add(analysis, marks, masks[index] is not None, name, patients[index])
+    return teacher.model()
 
 
-class _Lessons:
-    """What has been gathered from the images so far: a few thousand cells of each."""
-
-    def __init__(self, info: ModelInfo, request: Request) -> None:
-        self._info, self._request = info, request
-        self._rng = np.random.default_rng(info.seed)
-        self._examples: list[learner.Examples] = []
-        self._scenes: list[tuple[textons.Scene, Array]] = []
-        self._records: list[dict[str, Any]] = []
-        self._roi = self._roi_on_glass = 0.0
-
-    def add(self, name: str, analysis: Analysis, marks: Array) -> None:
-        self._records.append(
-            {
-                "name": name,
-                "shape": analysis.grid.shape,
-                "mpp": analysis.grid.image_mpp,
-                "roi_pixels": int(np.count_nonzero(marks > 0)),
-                "other_pixels": int(np.count_nonzero(marks < 0)),
-            }
-        )
-        for features, tissue, shares in self._fields(analysis, marks):
-            centring = self._info.method != "textons"
-            self._examples.append(learner.examples(features, tissue, shares, self._rng, centring))
-            self._roi += shares[0].sum()
-            self._roi_on_glass += shares[0][~tissue].sum()
-
-    def model(self) -> Model:
-        inside = np.concatenate([[], *(field.targets for field in self._examples)]) > 0.5
-        if inside.all() or not inside.any():
-            names = ", ".join(record["name"] for record in self._records[:5])
-            missing = "background" if inside.any() else "RoI"
-            raise StainsightError(
-                f"{names}: The masks hold one class: no {missing} is marked. Training needs both."
-            )
-        if self._info.method == "textons":
-            arrays = textons.fit_textons(self._examples, self._scenes)
-        else:
-            arrays = learner.fit_classifier(self._examples, _PENALTY[self._info.method])
-        lumens = bool(self._roi_on_glass > _LUMEN_SHARE * self._roi)
-        info = self._info.model_copy(update={"lumens": lumens, "trained_on": self._records})
-        return Model(info, {name: read_only(array) for name, array in arrays.items()})
-
-    def _fields(self, analysis: Analysis, marks: Array) -> Iterator[tuple[Array, Array, Array]]:
-        """Each field's features, and its tissue and marks on the same cells."""
-        request, info = self._request, self._info
-        for whole, own in analysis.stages.marked_fields(request, marks, info):
-            if info.method == "textons":
-                scene = whole.scene(request, info)
-                self._scenes.append((scene, mark_shares(own, scene.structures.shape)))
-                yield self._on_cells(whole, scene.textons, own)
-                continue
-            yield self._on_cells(whole, whole.features(request, info), own)
-            for rgb, part in variations(whole.rgb, own, self._rng):
-                varied = Stages(read_only(rgb), replace(whole.grid, shape=rgb.shape[:2]))
-                yield self._on_cells(varied, varied.features(request, info), part)
-
-    def _on_cells(
-        self, stages: Stages, features: Array, marks: Array
-    ) -> tuple[Array, Array, Array]:
-        tissue, cells = stages.attention(self._request).tissue, features.shape[1:]
-        return features, resample_labels(tissue, cells), mark_shares(marks, cells)
+def _untrained(method: Method, scales: Sequence[float | None], backbone: str) -> Model:
+    known = [scale for scale in scales if scale is not None]
+    info = ModelInfo(
+        method=method,
+        mpp=statistics.median(known) if known else None,
+        backbone=str(backbone) if method == "deep" else None,
+        seed=0,
+        settings={},
+    )
+    return Model(info, {})
 
 
-def _marks(analysis: Analysis, mask: Any, ignore: Any, hints: Array | None) -> Array:
-    grid = analysis.grid
-    marks = np.zeros(grid.shape, np.int8) if mask is None else truth_marks(mask, grid, ignore)
-    if hints is None:
-        return marks
-    signed = as_hints(hints, grid.shape)
-    return np.where(signed != 0, signed, marks)
+def _scales(images: Sequence[Any], given: Sequence[float | None]) -> Sequence[float | None]:
+    # Only slides know their scale; asking a lazy sequence for the rest would load them twice.
+    if isinstance(images, list | tuple):
+        given = [own or getattr(rgb, "mpp", None) for own, rgb in zip(given, images, strict=True)]
+    for scale in given:
+        check_mpp(scale)
+    return given
 
 
 def _each(what: str, value: Any, count: int) -> Any:
     """One value for each image, from a sequence of them or from one for all."""
-    if not hasattr(value, "__len__") or (what == "ignore" and getattr(value, "ndim", 0) == 2):
+    one_area = what == "ignore" and getattr(value, "ndim", 0) == 2
+    if isinstance(value, str) or not hasattr(value, "__len__") or one_area:
         return [value] * count
     if len(value) != count:
         raise StainsightError(f"There are {count} images but {len(value)} {what}. Give one each.")

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from stainsight.analysis.pipeline import find_rois
+from stainsight.analysis.one_call import find_rois
 from stainsight.evaluation.measurements import measure
 from stainsight.evaluation.scores import compare_regions
 from stainsight.regions.polygons import fill_polygons, trace_labels

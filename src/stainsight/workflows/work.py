@@ -1,24 +1,22 @@
 """One image's work as a file: settings, vectors, model, hints, edits and RoIs."""
 
-import hashlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from pydantic import BaseModel
 
-from stainsight.analysis.settings import RoiParams
+from stainsight.analysis.settings import RoiParams, stored_params
 from stainsight.core.arrays import Array, as_hints
 from stainsight.core.errors import StainsightError, naming
-from stainsight.core.image import Slide
+from stainsight.core.image import Slide, as_image
 from stainsight.io.archive import read_archive, write_archive
-from stainsight.recognition.model import Model, ModelInfo
+from stainsight.recognition.model import Model, ModelInfo, stored_model
 from stainsight.regions.labels import apply_edits
 from stainsight.stains.params import StainParams
 
 WORK_SUFFIX = ".stainsight"
-_KIND, _VERSION = "work", 1
+_KIND, _VERSION = "work", 2
 _MARKS = ("edits", "hints", "tissue_edits")
 _MODEL = "model/"
 
@@ -71,7 +69,7 @@ class Work:
 def load_work(path: str | Path) -> Work:
     """Read saved work. Nothing in the file is ever run."""
     with naming(path):
-        info, arrays = read_archive(path, _KIND, _VERSION, _Info)
+        info, arrays, version = read_archive(path, _KIND, _VERSION, _Info)
         if not {"proposal", *_MARKS} <= set(arrays) or arrays["proposal"].ndim != 2:
             raise StainsightError("The work file is damaged: an array is missing.")
         proposal = arrays["proposal"] != 0
@@ -79,26 +77,18 @@ def load_work(path: str | Path) -> Work:
         learned = {n.removeprefix(_MODEL): a for n, a in arrays.items() if n.startswith(_MODEL)}
         return Work(
             info.image,
-            RoiParams(**info.params),
+            stored_params(info.params, version),
             proposal,
             edits,
             hints,
             tissue_edits,
             info.mpp,
             StainParams(**info.stains) if info.stains else None,
-            Model(info.model, learned) if info.model else None,
+            stored_model(info.model, learned, version) if info.model else None,
             info.learning,
         )
 
 
 def fingerprint(image: Array | Slide) -> str:
     """A short name for an image's content, from its size and a sample of its pixels."""
-    if isinstance(image, Slide):
-        level = image.stored[-1]
-        y, x = (max(side // 2 - 512, 0) for side in level.shape[:2])
-        sample = level[y : y + 1024, x : x + 1024]
-    else:
-        sample = image[:: 1 + image.shape[0] // 256]
-    digest = hashlib.blake2b(np.ascontiguousarray(sample).data, digest_size=12)
-    digest.update(str(tuple(map(int, image.shape))).encode())
-    return digest.hexdigest()
+    return as_image(image).fingerprint

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from napari.layers import Shapes
 
-from stainsight.analysis.pipeline import settings_for
+from stainsight.analysis.analysis import settings_for
 from stainsight.analysis.settings import PARAMETERS, RoiParams, load_params, save_params
 from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError

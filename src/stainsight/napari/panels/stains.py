@@ -224,7 +224,7 @@ def _describe(stains: Stains) -> str:
 
 
 def _draw_cloud(axes: Any, stains: Stains) -> None:
-    points, colours, directions = density_cloud(getattr(stains, "sample", stains))
+    points, colours, directions = density_cloud(stains)
     reach = max(float(np.quantile(points[:, 0], 0.995)), 0.3)
     axes.set_facecolor("white")  # the points have their own colours, and some are dark
     axes.scatter(*points.T, c=colours / 255, s=3, linewidths=0)

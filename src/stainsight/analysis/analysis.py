@@ -1,0 +1,259 @@
+"""`Analysis`: one image, and the caches that let its results follow a slider."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from stainsight.analysis import scoring
+from stainsight.analysis.fit import feature_set_for
+from stainsight.analysis.found import Found
+from stainsight.analysis.layout import Place, plan_layout
+from stainsight.analysis.maps import Maps
+from stainsight.analysis.settings import RoiParams
+from stainsight.analysis.source import TileSource
+from stainsight.analysis.survey import Survey, Visit
+from stainsight.core.arrays import Array, as_hints, read_only
+from stainsight.core.cache import Progress, StageCache
+from stainsight.core.errors import StainsightError
+from stainsight.core.grid import Grid, Window
+from stainsight.core.image import as_image
+from stainsight.recognition.hints import Correction
+from stainsight.recognition.model import Model
+from stainsight.regions.classes import RoiClass, legend_for
+from stainsight.regions.labels import overridden
+from stainsight.stains.params import StainParams
+from stainsight.stains.result import Stains
+
+
+@dataclass(frozen=True, eq=False)
+class _Request:
+    """One call's checked inputs. Each array stays the same object until its content changes."""
+
+    params: RoiParams
+    model: Model | None
+    legend: tuple[RoiClass, ...]
+    hints: Array | None
+    within: Array | None
+    visit: Visit
+
+
+class Analysis:
+    """One image or slide and its cached stages: a change recomputes only what follows it.
+
+    Parameters
+    ----------
+    rgb : (H, W, 3) array or Slide
+        An image, which must not change while this is in use, or a slide from `open_image`.
+    mpp : float, optional
+        µm a pixel. If it is left out, a slide's own is used.
+    scheduler : str, optional
+        The address of a Dask cluster for a large image's tiles; local threads by default.
+
+    Attributes
+    ----------
+    image : Slide
+        The image. An array is a slide with one level.
+    grid : Grid
+        The grid of every result, and of hints: an array's own, or a slide's working level.
+
+    Raises
+    ------
+    StainsightError
+        If the image is not in colour, or no microscope has that scale.
+    """
+
+    def __init__(self, rgb: Any, mpp: float | None = None, *, scheduler: str | None = None) -> None:
+        self.image = as_image(rgb)
+        mpp = self.image.mpp if mpp is None else mpp
+        self.grid, self._full = self.image.result_grid(mpp), replace(self.image.grid, image_mpp=mpp)
+        self._source, self._scheduler = TileSource(self.image, self._full), scheduler
+        self._cache = StageCache()
+        self._lock = threading.Lock()
+
+    def separate(self, params: StainParams | None = None) -> Stains:
+        """As `stainsight.separate`, except that each map is made on first use."""
+        if not isinstance(params, StainParams | None):
+            raise StainsightError(f"`params` must be StainParams, not {type(params).__name__}.")
+        with self._lock:
+            return self._source.stains(params or StainParams())
+
+    def find(
+        self,
+        params: RoiParams | None = None,
+        model: Model | None = None,
+        hints: Array | None = None,
+        *,
+        classes: Sequence[str | RoiClass] | None = None,
+        tissue_edits: Array | None = None,
+        within: Array | None = None,
+        progress: Progress | None = None,
+    ) -> Found:
+        """Find the RoIs.
+
+        Parameters
+        ----------
+        params, model, hints, classes
+            As for `find_rois`.
+        tissue_edits : array of int, on `grid`, optional
+            Overrides the tissue mask: 1 is tissue, and −1 is left out.
+        within : array of bool, on `grid`, optional
+            The search area. RoIs stay inside it, and tiles outside it are not analysed.
+        progress : callable, optional
+            Called with the step and the share done. It may raise, to cancel.
+
+        Returns
+        -------
+        Found
+        """
+        with self._lock:
+            request = self._request(params, model, hints, classes, tissue_edits, within, progress)
+            survey, params = self._survey(request.params, model), request.params
+            inputs = (survey, request.hints, request.visit.tissue_edits, request.within)
+            maps = self._cache.get(
+                "maps", (*inputs, len(request.legend)), lambda: self._whole_maps(survey, request)
+            )
+            verdict = self._cache.get(
+                "verdict",
+                (maps, params.smoothing),
+                lambda: scoring.judge(maps, params.smoothing, request.within),
+            )
+            stain_planes = self._stain_planes(survey, maps)
+        return Found(
+            self.grid,
+            params,
+            read_only(_classes(request, verdict, maps.grid.mpp, self.grid.shape, np.s_[:, :])),
+            request.legend,
+            survey.stains,
+            maps,
+            verdict,
+            stain_planes,
+            request.hints,
+            request.within,
+            model,
+        )
+
+    def preview(
+        self,
+        window: Window,
+        params: RoiParams | None = None,
+        model: Model | None = None,
+        hints: Array | None = None,
+        *,
+        classes: Sequence[str | RoiClass] | None = None,
+        tissue_edits: Array | None = None,
+        within: Array | None = None,
+        progress: Progress | None = None,
+    ) -> Array:
+        """The uint8 class map of some rows and columns of `grid`, for showing ahead of `find`.
+
+        Only the tiles under the window and those with hints are analysed, and `find` reuses them.
+        A region that the window's edge cuts is measured by the part inside it.
+        """
+        with self._lock:
+            request = self._request(params, model, hints, classes, tissue_edits, within, progress)
+            survey, shown = self._survey(request.params, model), self.grid.window(*window)
+            area = survey.layout.maps.window(*survey.layout.maps.covering(shown))
+            places = [own for own in survey.marked_places(request.within) if own.own.overlaps(area)]
+            maps = self._maps(survey, request, places, area)
+        within = None if request.within is None else request.within[window]
+        verdict = scoring.judge(maps, request.params.smoothing, within)
+        return _classes(request, verdict, area.mpp, shown.shape, window)
+
+    @contextmanager
+    def surveying(self, params: RoiParams, model: Model | None) -> Iterator[Survey]:
+        """The tiles under these settings, for training, with no other call running meanwhile."""
+        with self._lock:
+            yield self._survey(params, model)
+
+    def _request(
+        self,
+        params: RoiParams | None,
+        model: Model | None,
+        hints: Array | None,
+        classes: Sequence[str | RoiClass] | None,
+        tissue_edits: Array | None,
+        within: Array | None,
+        progress: Progress | None,
+    ) -> _Request:
+        params, hints = settings_for(params, model), self._marks("hints", hints)
+        highest = 1 if hints is None else self._cache.get("highest", (hints,), hints.max)
+        legend = legend_for(classes, model.legend if model else None, int(highest))
+        if within is not None:
+            within = self._cache.snapshot("within", as_hints(within, self.grid.shape) > 0)
+        visit = Visit(self._marks("tissue", tissue_edits), progress)
+        return _Request(params, model, legend, hints, within, visit)
+
+    def _marks(self, name: str, marks: Array | None) -> Array | None:
+        if marks is None:
+            return None
+        signed = as_hints(marks, self.grid.shape)
+        return self._cache.snapshot(name, signed) if signed.any() else None
+
+    def _survey(self, params: RoiParams, model: Model | None) -> Survey:
+        def start() -> Survey:
+            for stale in ("maps", "verdict", "correction"):
+                self._cache.drop(stale)
+            factor = feature_set_for(params, model).pixel_factor(self._full.image_mpp)
+            layout = plan_layout(self._full, self.grid, params.resolution, factor)
+            return Survey(self._source, self.grid, layout, params, model, self._scheduler)
+
+        return self._cache.get("survey", (params.of_maps, model), start)
+
+    def _whole_maps(self, survey: Survey, request: _Request) -> Maps:
+        self._cache.drop("verdict")
+        maps = self._maps(survey, request, survey.marked_places(request.within), survey.layout.maps)
+        if request.hints is None and request.within is None:
+            return survey.with_own_split(maps, request.visit)
+        return maps
+
+    def _maps(self, survey: Survey, request: _Request, places: list[Place], area: Grid) -> Maps:
+        inputs = (survey, request.hints, request.visit.tissue_edits, len(request.legend))
+        correction = self._cache.get(
+            "correction", inputs, lambda: self._correction(survey, request)
+        )
+        if correction is not None:
+            return survey.corrected(places, correction, area, request.visit)
+        return survey.prior(places, request.visit).window(survey.layout.maps.covering(area))
+
+    def _correction(self, survey: Survey, request: _Request) -> Correction | None:
+        """Hints take the place of any strokes that the model remembers from this image."""
+        count, own = len(request.legend), None
+        if request.hints is not None:
+            own = survey.strokes(request.hints, count, request.visit)
+        strokes = [
+            lesson.examples
+            for lesson in (request.model.lessons if request.model else ())
+            if lesson.kind == "strokes"
+            and (own is None or lesson.record.image != self.image.fingerprint)
+        ] + ([] if own is None else [own])
+        return survey.correction(strokes, count, request.visit) if strokes else None
+
+    def _stain_planes(self, survey: Survey, maps: Maps) -> tuple[Array, ...]:
+        if survey.layout.is_single:
+            return tuple(survey.sample(Visit()).stains.concentrations[:2])
+        return maps.hematoxylin, maps.eosin
+
+
+def settings_for(params: RoiParams | None, model: Model | None) -> RoiParams:
+    """The parameters given, else those that the model was trained with, else the defaults."""
+    if not isinstance(params, RoiParams | None):
+        raise StainsightError(f"`params` must be RoiParams, not {type(params).__name__}.")
+    if not isinstance(model, Model | None):
+        raise StainsightError("`model` must come from `train` or `load_model`.")
+    return params or RoiParams(**model.info.settings if model else {})
+
+
+def _classes(
+    request: _Request, verdict: scoring.Verdict, mpp: float, shape: tuple[int, int], window: Window
+) -> Array:
+    """The class map of a window, in which the user's marks hold to the pixel."""
+    classes = scoring.class_map(verdict, mpp, request.params, shape)
+    if request.within is not None:
+        classes *= request.within[window]
+    if (edits := request.visit.tissue_edits) is not None:
+        classes *= edits[window] >= 0
+    return classes if request.hints is None else overridden(classes, request.hints[window])
