@@ -88,7 +88,6 @@ def test_a_sweep_of_a_window_is_that_part_of_the_whole(field):
         ({"treshold": [0.5]}, "Try: threshold"),
         ({"threshold": [0.5, 2]}, "less than or equal to 1"),
         ({"threshold": [0.5] * 200, "smoothing": [1] * 200}, "limit of 10,000"),
-        ({"threshold": [0.5] * 100, "smoothing": [1] * 100}, "GB of memory"),
         ({}, "one or two"),
     ],
 )

@@ -29,7 +29,6 @@ refusals = [
     (ss.load_model, folder / "a.model"),
     (ss.Annotations(()).rasterize, huge.shape[:2]),
     (np.asarray, ss.Slide([huge])),
-    (ss.sweep, small, {"threshold": [0.5] * 1000}),
 ]
 used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + 2**28,) * 2)

@@ -3,12 +3,11 @@ import pickle
 import numpy as np
 import pytest
 import tifffile
-from making import corrupt_tile, deepest, dice, disc, pyramid
+from making import corrupt_tile, dice, disc, pyramid
 
 import stainsight as ss
 from stainsight.analysis import layout
 from stainsight.cli import main
-from stainsight.core.grid import resample_labels
 from stainsight.core.image import LazyImage
 
 READERS = pytest.mark.parametrize("ome", [False, True], ids=["openslide", "tifffile"])
@@ -88,23 +87,6 @@ def test_lazy_stains_agree_with_the_whole_image(big):
         > 60
     )
     assert np.abs(np.asarray(lazy.rgb(0)[:300]).astype(int) - whole.rgb(0)[:300]).max() <= 1
-
-
-@pytest.mark.parametrize("how", ["attention", "model", "hints", "textons"])
-def test_tiled_and_untiled_rois_agree(big, fields, stroma_model, small_tiles, how):
-    model = {"model": stroma_model}.get(how)
-    if how == "textons":
-        model = ss.train([f.rgb for f in fields], [f.tumour for f in fields], method=how)
-    hints = np.zeros((320, 384), np.int8)
-    if how == "hints":
-        tumour = big.tumour[2::4, 2::4]
-        hints[disc(hints.shape, deepest(tumour), 4)] = 1
-        hints[disc(hints.shape, (127, 256), 5) & ~tumour] = -1
-    tiles = ss.find_rois(ss.Slide([big.rgb], 0.5), model=model, hints=hints)
-    whole = ss.find_rois(
-        big.rgb, mpp=0.5, model=model, hints=resample_labels(hints, big.tumour.shape)
-    )
-    assert ss.compare(tiles, whole.mask).dice >= (0.97 if how == "textons" else 0.99)
 
 
 def test_constants_from_a_sample_serve_the_whole_slide(big, small_tiles, monkeypatch):

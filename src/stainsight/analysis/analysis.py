@@ -151,17 +151,22 @@ class Analysis:
         """The uint8 class map of some rows and columns of `grid`, for showing ahead of `find`.
 
         Only the tiles under the window and those with hints are analysed, and `find` reuses them.
-        A region that the window's edge cuts is measured by the part inside it.
+        On an image of several tiles, a region that runs far out of the window is measured by the
+        part in and near it.
         """
         with self._lock:
             request = self._request(params, model, hints, classes, tissue_edits, within, progress)
             survey, shown = self._survey(request.params, model), self.grid.window(*window)
-            area = survey.layout.maps.window(*survey.layout.maps.covering(shown))
+            area = survey.layout.around(shown)
             places = [own for own in survey.marked_places(request.within) if own.own.overlaps(area)]
             maps = self._maps(survey, request, places, area)
-        within = None if request.within is None else request.within[window]
-        verdict = scoring.judge(maps, request.params.smoothing, within)
-        return _classes(request, verdict, area.mpp, shown.shape, window)
+        wide = self.grid.covering(area)
+        within = None if request.within is None else request.within[wide]
+        verdict, around = (
+            scoring.judge(maps, request.params.smoothing, within),
+            self.grid.window(*wide),
+        )
+        return _classes(request, verdict, area.mpp, around.shape, wide)[around.covering(shown)]
 
     @contextmanager
     def surveying(self, params: RoiParams, model: Model | None) -> Iterator[Survey]:

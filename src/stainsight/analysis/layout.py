@@ -55,6 +55,14 @@ class Layout:
             for left in range(0, self.maps.shape[1], side)
         ]
 
+    def around(self, shown: Grid) -> Grid:
+        """The part of the maps that decides what some part of the image shows."""
+        if self.is_single:
+            return self.maps
+        halo = self._in_steps(HALO)
+        spans = self.maps.covering(shown)
+        return self.maps.window(*(_widened(own.start, own.stop - own.start, halo) for own in spans))
+
     def _in_steps(self, pixels: int) -> int:
         """A length on the maps, rounded to whole steps of the pyramid."""
         steps = max(round(pixels / self.enlargement / self.zoom / _PYRAMID_STEP), 1)

@@ -1,7 +1,7 @@
 """Labelled blocks: the bounded sample that a model keeps of what it was taught."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -28,6 +28,16 @@ class Examples:
 
     def __getitem__(self, rows: Array | slice) -> "Examples":
         return Examples(*(array[rows].copy() for array in self.arrays().values()))
+
+    def without(self, label: int) -> "Examples":
+        """With one class's blocks given to no class, and the later classes moved down."""
+        labels = np.where(self.labels == label, 0, self.labels - (self.labels > label))
+        others = np.arange(self.leans.shape[1]) != label - 1
+        if others.size == 1:  # strokes keep at least one column; the new first class was nowhere
+            return replace(
+                self, labels=labels, leans=np.where(others, self.leans, -np.ones(1, "f2"))
+            )
+        return replace(self, labels=labels, leans=self.leans[:, others])
 
     def arrays(self) -> dict[str, Array]:
         """The arrays by name."""

@@ -174,6 +174,27 @@ class Model:
             raise StainsightError(f"The model has no lesson {lesson!r}. Its lessons are: {names}.")
         return self.taught(rest) if rest or self.prior_is_fixed else None
 
+    def without_class(self, name: str) -> "Model":
+        """The same lessons, in which the class of this name now counts as background.
+
+        Raises
+        ------
+        StainsightError
+            If the model has no such class, or nothing else.
+        """
+        if name not in self.classes or len(self.classes) == 1:
+            raise StainsightError(
+                f"Cannot drop the class {name!r} from a model of {', '.join(self.classes)}."
+            )
+        index = self.classes.index(name)
+        if index == 0 and self.prior_is_fixed:
+            raise StainsightError(f"The model has no sample of {name!r} to learn the rest from.")
+        legend = (*self.legend[:index], *self.legend[index + 1 :])
+        inherited = [record for record in self.info.trained_on if "image" not in record]
+        info = self.info.model_copy(update={"legend": legend, "trained_on": inherited})
+        rest = [replace(own, examples=own.examples.without(index + 1)) for own in self.lessons]
+        return Model(info, self._prior_arrays if self.prior_is_fixed else {}).taught(rest)
+
     def taught(self, lessons: Sequence[Lesson]) -> "Model":
         """A model of the same kind from these lessons, in place of its own."""
         lessons = bounded(lessons)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +17,15 @@ from stainsight.core.cache import Progress
 from stainsight.core.errors import StainsightError
 from stainsight.core.grid import Grid
 from stainsight.core.parameters import bounds, choices
+from stainsight.core.threads import map_threads
 from stainsight.evaluation.scores import SCORE_NAMES, Scores, count_pixels, mean_scores
 from stainsight.io.tables import write_table
 from stainsight.recognition.model import Model
 from stainsight.regions.truth import truth_marks
+from stainsight.workflows.mask_stack import MaskStack
 
 MAX_SWEEP_POINTS = 10_000
-MAX_SWEEP_BYTES = 2**31
+_AFTER_THE_SCORE = ("threshold", "min_area", "fill_holes")
 
 Index = tuple[int, ...]
 
@@ -33,16 +36,24 @@ class Sweep:
 
     Attributes
     ----------
-    scores
-        For each index, the scores of each image; empty with no ground truth.
-    masks
-        Uint8 RoIs on `grid`, with one leading axis a parameter, if they were kept.
+    params : RoiParams
+        The values of the parameters that did not vary.
+    vary : dict
+        The values of those that did, by dotted name.
+    scores : dict
+        For each index, the scores of each image, or of each class if the truth has several. It is
+        empty with no ground truth.
+    masks : (*shape, H, W) uint8 or None
+        The class maps on `grid`, if they were kept. Above 256 MB this is a Dask array, which
+        holds them compressed.
+    grid : Grid or None
+        Where the masks lie.
     """
 
     params: RoiParams
     vary: dict[str, list[Any]]
     scores: dict[Index, list[Scores]] = field(repr=False)
-    masks: Array | None = field(default=None, repr=False)
+    masks: Any = field(default=None, repr=False)
     grid: Grid | None = None
 
     @property
@@ -103,10 +114,38 @@ def sweep(
     progress: Progress | None = None,
     **marks: Any,
 ) -> Sweep:
-    """Find RoIs at every combination of `vary`, which maps dotted names to values.
+    """Find RoIs at every combination of the values of one or two parameters.
 
-    `image` may be an `Analysis`, whose cache is then used. `window` takes rows and columns of its
-    grid. `marks` are the `hints`, `tissue_edits` and `within` of `Analysis.find`.
+    Parameters
+    ----------
+    image : (H, W, 3) array, Slide or Analysis
+        An `Analysis` has its cache used.
+    vary : mapping of str to sequence
+        The values to try, by dotted name.
+    truth : optional
+        A mask or `Annotations`, as for `compare`. For several classes, a function that takes the
+        `Grid` and returns marks that are coded as hints are; scores are then means over classes.
+    params, model, mpp
+        As for `find_rois`.
+    ignore : optional
+        As for `compare`.
+    window : (slice, slice), optional
+        The rows and columns of the result's grid to keep and score.
+    keep_masks : bool
+        Whether to keep the RoIs of each point as well as its scores.
+    progress : callable, optional
+        Called with the step and the share done. It may raise, to cancel.
+    **marks
+        The `hints`, `classes`, `tissue_edits` and `within` of `Analysis.find`.
+
+    Returns
+    -------
+    Sweep
+
+    Raises
+    ------
+    StainsightError
+        If a name or value is unknown or out of range, or there are over 10,000 points.
 
     Examples
     --------
@@ -118,43 +157,72 @@ def sweep(
     analysis = image if isinstance(image, Analysis) else Analysis(image, mpp)
     part = window or (slice(None), slice(None))
     grid = analysis.grid.window(*part)
-    plan = plan_sweep(settings_for(params, model), vary, math.prod(grid.shape) * keep_masks)
-    signed = None if truth is None else truth_marks(truth, analysis.grid, ignore)[part].copy()
-    if window is not None and analysis.grid.pixel_area > 1 and marks.get("within") is None:
-        marks["within"] = within = np.zeros(analysis.grid.shape, bool)  # skips a slide's tiles
-        within[window] = True
-    masks = np.empty((*plan.shape, *grid.shape), np.uint8) if keep_masks else None
-    # The earlier stage changes least often, so that the cache serves the later one.
-    axes = sorted(range(len(vary)), key=lambda axis: stage_rank(list(vary)[axis]))
-    points = sorted(np.ndindex(plan.shape), key=lambda index: [index[axis] for axis in axes])
-    scores = {}
-    for done, index in enumerate(points):
+    plan = plan_sweep(settings_for(params, model), vary)
+    true_marks = None
+    if truth is not None:
+        whole = (
+            truth(analysis.grid) if callable(truth) else truth_marks(truth, analysis.grid, ignore)
+        )
+        true_marks = np.ascontiguousarray(whole[part])
+    class_count = 1 if true_marks is None else int(true_marks.max())
+    masks = MaskStack(plan.shape, grid.shape) if keep_masks else None
+    scores: dict[Index, list[Scores]] = {}
+    finished: list[Index] = []
 
-        def report(*_: object, done: int = done) -> None:
-            if progress is not None:
-                progress(f"point {done + 1} of {len(points)}", done / len(points))
+    def report(*_: object) -> None:
+        if progress is not None:
+            done, count = len(finished), math.prod(plan.shape)
+            progress(f"point {done + 1} of {count}", done / count)
 
+    def run(index: Index) -> None:
         report()
-        mask = analysis.find(plan.params_at(index), model, **marks, progress=report).mask[part]
+        own = plan.params_at(index)
+        if window is None:
+            class_map = analysis.find(own, model, **marks, progress=report).class_map
+        else:
+            class_map = analysis.preview(window, own, model, **marks, progress=report)
         if masks is not None:
-            masks[index] = mask
-        if signed is not None:
-            scores[index] = [count_pixels(mask, signed)]
-    return Sweep(plan.params, plan.vary, scores, masks, grid)
+            masks.put(index, class_map)
+        if true_marks is not None:
+            scores[index] = _scores(class_map, true_marks, class_count)
+        finished.append(index)
+
+    for first, *others in _sharing_a_score(plan):
+        run(first)  # alone, so that its tiles and stages have the cores
+        map_threads(run, others)
+    return Sweep(plan.params, plan.vary, scores, masks and masks.array(), grid)
 
 
-def plan_sweep(params: RoiParams, vary: Mapping[str, Sequence[Any]], pixels: int = 0) -> Sweep:
-    """A sweep with no results yet, refused now if a value is bad or its masks would not fit."""
+def _sharing_a_score(plan: Sweep) -> list[list[Index]]:
+    """The points in groups. The earlier stage changes least often, to spare the cache."""
+    names = list(plan.vary)
+    early = [axis for axis, name in enumerate(names) if name not in _AFTER_THE_SCORE]
+    early.sort(key=lambda axis: stage_rank(names[axis]))
+
+    def score_of(index: Index) -> list[int]:
+        return [index[axis] for axis in early]
+
+    points = sorted(np.ndindex(plan.shape), key=score_of)
+    return [list(group) for _, group in groupby(points, score_of)]
+
+
+def _scores(class_map: Array, marks: Array, class_count: int) -> list[Scores]:
+    if class_count <= 1:
+        return [count_pixels(class_map > 0, marks)]
+    others = -(marks != 0).view(np.int8)
+    return [
+        count_pixels(class_map == number, np.where(marks == number, np.int8(1), others))
+        for number in range(1, class_count + 1)
+    ]
+
+
+def plan_sweep(params: RoiParams, vary: Mapping[str, Sequence[Any]]) -> Sweep:
+    """A sweep with no results yet, refused now if a value is bad."""
     if len(vary) not in (1, 2) or not all(len(values) for values in vary.values()):
         raise StainsightError("A sweep varies one or two parameters, each over at least one value.")
     count = math.prod(len(values) for values in vary.values())
     if count > MAX_SWEEP_POINTS:
         raise StainsightError(f"{count:,} points are over the limit of {MAX_SWEEP_POINTS:,}.")
-    if count * pixels > MAX_SWEEP_BYTES:
-        raise StainsightError(
-            f"{count} results would take {count * pixels / 2**30:.1f} GB of memory, and the limit "
-            f"is {MAX_SWEEP_BYTES >> 30} GB. Use fewer steps or a smaller part of the image."
-        )
     checked = {
         name: [params.updated({name: value}).value(name) for value in values]
         for name, values in vary.items()

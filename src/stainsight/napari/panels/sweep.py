@@ -92,7 +92,7 @@ class SweepPanel(Panel):
             desk.result.grid.image_mpp,
         )
         window = window_in_view(viewer, desk.source, grid) if self.in_view.value else None
-        plan_sweep(params, vary, int(np.prod(grid.window(*window).shape if window else grid.shape)))
+        plan_sweep(params, vary)
         truth, options = desk.scoreboard.truth, desk.find_options()
 
         def work(progress: Progress) -> Sweep:
