@@ -8,8 +8,6 @@ from sklearn.metrics import roc_auc_score
 
 import stainsight as ss
 from stainsight.analysis import attending
-from stainsight.evaluation.scores import roc_curve
-from stainsight.regions.truth import truth_marks
 
 
 def test_undefined_scores_are_nan_and_means_skip_them():
@@ -35,9 +33,7 @@ def test_regions_found_missed_and_spurious():
 
 def test_the_roc_curve_agrees_with_scikit_learn(field):
     found = ss.find_rois(field.rgb)
-    _, alarms, hits = roc_curve(found.score, truth_marks(field.tumour, found.grid))
-    area = -np.trapezoid([1, *hits], [1, *alarms])
-    assert area == pytest.approx(
+    assert ss.roc_curve(found, field.tumour).area == pytest.approx(
         roc_auc_score(field.tumour.ravel(), found.score.ravel()), abs=0.003
     )
 
@@ -50,7 +46,7 @@ def test_measurements_agree_with_scikit_image(field):
         assert (row["area_px"], row["area_um2"]) == (slow.area, slow.area / 4)
         assert (row["top"], row["left"], row["bottom"], row["right"]) == slow.bbox
         assert (row["y"] - 0.5, row["x"] - 0.5) == pytest.approx(slow.centroid)
-        assert list(row.values())[-5:] == pytest.approx(slow.intensity_mean, abs=0.02)
+        assert list(row.values())[9:14] == pytest.approx(slow.intensity_mean, abs=0.02)
     assert measured.image["roi_fraction"] == pytest.approx(
         found.mask.sum() / found.tissue.sum(), 0.02
     )

@@ -17,6 +17,7 @@ from stainsight.recognition.model import Model
 from stainsight.recognition.textons import FAR
 from stainsight.regions.classes import RoiClass, as_classes, check_class_numbers
 from stainsight.regions.labels import label_regions, overridden
+from stainsight.regions.placement import placed
 from stainsight.stains.result import Stains
 
 
@@ -54,6 +55,9 @@ class Found:
     searched: Array | None = field(repr=False)
     model: Model | None = field(repr=False)
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "class_map", placed(self.class_map, self.grid))
+
     def corrected(self, edits: Array) -> "Found":
         """The same result, overridden by edits, which are coded as hints are."""
         return self.with_class_map(overridden(self.class_map, as_hints(edits, self.grid.shape)))
@@ -88,12 +92,14 @@ class Found:
     @cached_property
     def mask(self) -> Array:
         """Boolean: the regions of every class."""
-        return self.class_map.view(bool) if len(self.legend) == 1 else read_only(self.class_map > 0)
+        one_class = len(self.legend) == 1
+        mask = self.class_map.view(bool) if one_class else read_only(self.class_map > 0)
+        return placed(mask, self.grid)
 
     @cached_property
     def labels(self) -> Array:
         """0, then one id a connected region of one class."""
-        return read_only(label_regions(self.class_map))
+        return placed(read_only(label_regions(self.class_map)), self.grid)
 
     @property
     def working_score(self) -> Array:
@@ -164,6 +170,12 @@ class Found:
         """With a `textons` model, each structure's distance to the first target."""
         distance = self.maps.distance
         return None if distance is None else read_only(resample_labels(distance, self.grid.shape))
+
+    def _repr_png_(self) -> bytes:
+        """In a notebook, a result shows its figure."""
+        import stainsight  # figures lie above this layer, so they are reached by their public name
+
+        return stainsight.plot_rois(self)._repr_png_()
 
     def _enlarged(self, working: Array) -> Array:
         # Interpolation can round up past its largest input.

@@ -42,7 +42,7 @@ def demo(output: Path) -> int:
     write_bytes(picture, bytes(imagecodecs.png_encode(overlay(found, marks))), overwrite=True)
     print(f"Skin sample, untrained, against its {sample.truth_name}:")
     _print_scores([compare(found, sample.truth)])
-    print(f"Wrote {picture}: green is a hit, yellow a false alarm and blue a miss.")
+    print(f"Wrote {picture}: green is a hit, red a false alarm and blue a miss.")
     return 0
 
 

@@ -7,9 +7,8 @@ from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
 
+from stainsight.evaluation.colours import OUTCOME_COLOURS, OUTCOME_NAMES
 from stainsight.evaluation.scores import (
-    OUTCOME_COLOURS,
-    OUTCOME_NAMES,
     SCORE_TITLES,
     Scores,
     mean_scores,

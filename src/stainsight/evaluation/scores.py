@@ -1,4 +1,4 @@
-"""How well RoIs agree with ground truth."""
+"""How well RoIs agree with ground truth, taken as one class."""
 
 import math
 from collections.abc import Iterable
@@ -9,12 +9,13 @@ import numpy as np
 
 from stainsight.analysis.found import Found
 from stainsight.core.arrays import Array, as_mask
-from stainsight.core.errors import StainsightError
-from stainsight.core.grid import Grid
-from stainsight.core.threads import kernel
+from stainsight.core.threads import bands, kernel
+from stainsight.evaluation.alignment import result_grid
+from stainsight.evaluation.colours import FALSE_ALARM, MISS
+from stainsight.evaluation.markup import html_table
 from stainsight.regions.annotations import Annotations
 from stainsight.regions.labels import label_regions
-from stainsight.regions.truth import truth_marks
+from stainsight.regions.truth import mask_signs, truth_marks
 
 SCORE_TITLES = {
     "sensitivity": "Sensitivity",
@@ -24,15 +25,19 @@ SCORE_TITLES = {
     "error": "Error",
 }
 SCORE_NAMES = tuple(SCORE_TITLES)
-HIT, FALSE_ALARM, MISS = 1, 2, 3
-OUTCOME_NAMES = {HIT: "hit", FALSE_ALARM: "false alarm", MISS: "miss"}
-# Okabe and Ito's palette, which every kind of colour vision tells apart.
-OUTCOME_COLOURS = {HIT: "#009e73", FALSE_ALARM: "#f0e442", MISS: "#0072b2"}
+# Counted in pieces that stay in the processor's cache, a pixel costs the same at any size.
+_PIXELS_AT_ONCE = 2**18
 
 
 @dataclass(frozen=True)
 class Scores:
-    """Pixel counts, and scores from 0 to 1. A score that is undefined is NaN."""
+    """Pixel counts, and scores from 0 to 1. A score that is undefined is NaN.
+
+    Parameters
+    ----------
+    true_positive, false_positive, false_negative, true_negative : int
+        Pixels that were hit, marked wrongly, missed, and rightly left alone.
+    """
 
     true_positive: int
     false_positive: int
@@ -64,9 +69,19 @@ class Scores:
         """1 less the mean of sensitivity and specificity."""
         return 1 - (self.sensitivity + self.specificity) / 2
 
+    @property
+    def kappa(self) -> float:
+        """Cohen's kappa: 1 for full agreement, and 0 for as much as chance gives."""
+        rows = [self.true_negative, self.false_positive], [self.false_negative, self.true_positive]
+        return cohen_kappa(np.array(rows))
+
     def as_dict(self) -> dict[str, float]:
-        """Every score by name."""
+        """Sensitivity, specificity, Dice, IoU and error, by name."""
         return {name: getattr(self, name) for name in SCORE_NAMES}
+
+    def _repr_html_(self) -> str:
+        cells = [percent(score) for score in self.as_dict().values()]
+        return html_table([["", *SCORE_TITLES.values()], ["%", *cells]])
 
 
 @dataclass(frozen=True)
@@ -78,32 +93,114 @@ class RegionCounts:
     spurious: int
 
 
-def compare(labels: Array | Found, truth: Any, ignore: Any = None) -> Scores:
-    """Score RoIs against a mask or annotations. Any non-zero value is RoI.
+@dataclass(frozen=True, eq=False)
+class RocCurve:
+    """What each threshold on the score would give, before small regions are tidied away.
 
-    `ignore` is a value of `truth`, or a boolean array, to leave out. For a slide pass the whole
-    result in place of its labels, so that the truth is brought to its grid.
+    Attributes
+    ----------
+    thresholds, false_alarm_rate, sensitivity : (n,) float
+        From 0 to 1. The false alarm rate is 1 less the specificity.
+    threshold : float
+        The one in use.
+    """
+
+    thresholds: Array
+    false_alarm_rate: Array
+    sensitivity: Array
+    threshold: float
+
+    @property
+    def area(self) -> float:
+        """The area under the curve: 1 if the score ranks every pixel rightly, 0.5 by chance."""
+        return float(-np.trapezoid([1, *self.sensitivity], [1, *self.false_alarm_rate]))
+
+
+def compare(labels: Array | Found, truth: Any, ignore: Any = None) -> Scores:
+    """Score RoIs against ground truth, pixel by pixel. Any non-zero value is RoI.
+
+    Parameters
+    ----------
+    labels : (H, W) array, or Found
+        A whole result is scored only where it was searched.
+    truth : (H, W) array, or Annotations
+        Against a whole result, a mask may show the image at any resolution.
+    ignore : number, str or (H, W) bool, optional
+        A value or class of `truth`, or an area, to leave out.
+
+    Returns
+    -------
+    Scores
+
+    Raises
+    ------
+    StainsightError
+        If the truth does not fit the labels, or has several named classes and none is chosen.
 
     Examples
     --------
     >>> compare([[1, 1, 0, 0]], [[255, 0, 0, 2]], ignore=2).specificity
     0.5
     """
-    return count_pixels(*_aligned(labels, truth, ignore))
+    if isinstance(labels, Found) or not _plainly_alike(labels, truth, ignore):
+        return count_pixels(*_aligned(labels, truth, ignore))
+    result, mask = as_mask(labels, "result"), as_mask(truth, "ground truth")
+    return _counted((result[rows], mask_signs(mask[rows], ignore)) for rows in row_bands(mask))
 
 
 def compare_regions(labels: Array | Found, truth: Any, ignore: Any = None) -> RegionCounts:
-    """As `compare`, counting connected regions instead of pixels."""
-    mask, marks = _aligned(labels, truth, ignore)
-    return count_regions(label_regions(mask), label_regions(marks > 0), marks)
+    """Count the connected regions that were found, missed and spurious.
+
+    Parameters
+    ----------
+    labels, truth, ignore
+        As for `compare`.
+
+    Returns
+    -------
+    RegionCounts
+        `found` true regions are at least half covered, and `missed` ones are not. `spurious`
+        regions of the result lie mostly outside the truth.
+    """
+    result, marks = _aligned(labels, truth, ignore)
+    return count_regions(label_regions(result != 0), label_regions(marks > 0), marks)
 
 
-def count_pixels(mask: Array, marks: Array) -> Scores:
-    """Scores of a boolean mask against signed truth."""
-    inside, outside = marks > 0, marks < 0
-    hits, alarms = int(np.count_nonzero(mask & inside)), int(np.count_nonzero(mask & outside))
-    misses, rest = int(np.count_nonzero(inside)) - hits, int(np.count_nonzero(outside)) - alarms
-    return Scores(hits, alarms, misses, rest)
+def roc_curve(found: Found, truth: Any, ignore: Any = None) -> RocCurve:
+    """Trace sensitivity against false alarms as the threshold on the score moves.
+
+    Parameters
+    ----------
+    found : Found
+    truth, ignore
+        As for `compare`.
+
+    Returns
+    -------
+    RocCurve
+        With `thresholds`, `false_alarm_rate`, `sensitivity` and `area`. `plot_roc` draws it.
+    """
+    return count_roc(found, _aligned(found, truth, ignore)[1])
+
+
+def count_pixels(result: Array, marks: Array) -> Scores:
+    """Scores of an array that is non-zero on RoI, against truth as marks."""
+    return _counted((result[rows], marks[rows]) for rows in row_bands(marks))
+
+
+def row_bands(plane: Array) -> list[slice]:
+    """The rows of a plane in pieces of a few hundred thousand pixels."""
+    rows = max(_PIXELS_AT_ONCE // plane.shape[1], 1)
+    return [slice(*band) for band in bands(len(plane), rows)]
+
+
+def cohen_kappa(confusion: Array) -> float:
+    """Agreement beyond chance, from a square table of counts."""
+    shares = confusion / max(confusion.sum(), 1)
+    chance = float(shares.sum(0) @ shares.sum(1))
+    if not confusion.any() or chance >= 1:
+        return math.nan
+    return (float(np.trace(shares)) - chance) / (1 - chance)
 
 
 def count_regions(labels: Array, true_labels: Array, marks: Array) -> RegionCounts:
@@ -125,20 +222,30 @@ def outcomes(mask: Array, marks: Array) -> Array:
     return hit + np.uint8(FALSE_ALARM) * alarm + np.uint8(MISS) * miss
 
 
-def roc_curve(score: Array, marks: Array, steps: int = 200) -> tuple[Array, Array, Array]:
-    """Thresholds from 0 to 1, and the false alarm rate and sensitivity of the score above each."""
-    levels = np.ceil(score * steps).astype(np.intp)
-    rates = []
-    for side in (marks < 0, marks > 0):
-        below = np.bincount(levels[side], minlength=steps + 1).cumsum()
-        rates.append(1 - below / below[-1] if below[-1] else np.full(steps + 1, np.nan))
-    return np.linspace(0, 1, steps + 1), rates[0], rates[1]
+def count_roc(found: Found, marks: Array, steps: int = 200) -> RocCurve:
+    """The ROC curve against truth as marks."""
+    counts = np.zeros((2, steps + 1), np.int64)
+    for rows in row_bands(marks):
+        levels = np.ceil(found.score[rows] * steps).astype(np.intp)
+        for side, where in enumerate((marks[rows] < 0, marks[rows] > 0)):
+            counts[side] += np.bincount(levels[where], minlength=steps + 1)
+    below = counts.cumsum(1)
+    alarms, hits = 1 - below / np.where(below[:, -1:], below[:, -1:], np.nan)
+    return RocCurve(np.linspace(0, 1, steps + 1), alarms, hits, found.params.threshold)
 
 
 def mean_scores(scores: Iterable[Scores]) -> dict[str, tuple[float, float]]:
-    """Each score's mean and standard deviation over the images where it is defined.
+    """Sum up the scores of several images.
 
-    The mean error comes from the other means, so that images of one class count too.
+    Parameters
+    ----------
+    scores : iterable of Scores
+
+    Returns
+    -------
+    dict of str to (float, float)
+        Each score's mean and standard deviation over the images where it is defined. The mean
+        error comes from the other means, so that images that are all or not at all RoI count too.
     """
     rows = [score.as_dict() for score in scores]
     summary = {}
@@ -155,15 +262,30 @@ def percent(score: float) -> str:
 
 
 def _aligned(labels: Array | Found, truth: Any, ignore: Any) -> tuple[Array, Array]:
-    if isinstance(labels, Found):
-        return labels.mask, truth_marks(truth, labels.grid, ignore)
-    mask = as_mask(labels, "result") != 0
-    if not isinstance(truth, Annotations) and np.shape(truth) != mask.shape:
-        raise StainsightError(
-            f"The truth has shape {np.shape(truth)} and the result {mask.shape}. "
-            "They must be the same size."
-        )
-    return mask, truth_marks(truth, Grid(mask.shape), ignore)
+    """The result's pixels, and the truth as marks on them."""
+    result = labels.mask if isinstance(labels, Found) else as_mask(labels, "result")
+    marks = truth_marks(truth, result_grid(labels, truth), ignore)
+    searched = labels.searched if isinstance(labels, Found) else None
+    return result, marks if searched is None else marks * searched
+
+
+def _plainly_alike(labels: Any, truth: Any, ignore: Any) -> bool:
+    return (
+        not isinstance(truth, Annotations)
+        and np.shape(labels) == np.shape(truth)
+        and np.ndim(ignore) == 0
+    )
+
+
+def _counted(pieces: Iterable[tuple[Array, Array]]) -> Scores:
+    totals = np.zeros(4, np.int64)
+    for result, marks in pieces:
+        marked, inside, outside = result.astype(bool, copy=False), marks > 0, marks < 0
+        totals += [
+            np.count_nonzero(a) for a in (marked & inside, marked & outside, inside, outside)
+        ]
+    hits, alarms, true, rest = totals.tolist()
+    return Scores(hits, alarms, true - hits, rest - alarms)
 
 
 def _ratio(part: int, rest: int) -> float:

@@ -18,6 +18,7 @@ from stainsight.io.colours import hex_colour
 from stainsight.io.versioned import software
 from stainsight.regions.annotations import UNCLASSIFIED, Outline, class_from_title, first_plane
 from stainsight.regions.classes import ONE_CLASS
+from stainsight.regions.placement import grid_of
 from stainsight.regions.polygons import trace_labels
 from stainsight.regions.shapes import ShapeBuilder
 
@@ -84,7 +85,7 @@ def write_geojson(
         If the labels are not one plane, or the file exists or cannot be written.
     """
     labels = as_mask(labels, "label image")
-    place = (grid or Grid(labels.shape)).resized(labels.shape).from_scan_origin()
+    place = (grid or grid_of(labels) or Grid(labels.shape)).resized(labels.shape).from_scan_origin()
     (roi,) = ONE_CLASS
     outlines = [
         Outline(roi.name, area, f"{roi.name} {number}", roi.colour)

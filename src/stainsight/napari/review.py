@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from stainsight.core.arrays import Array
-from stainsight.evaluation.measurements import explain
+from stainsight.evaluation.explanation import explain
 from stainsight.napari import views
 from stainsight.napari.marked_labels import MarkedLabels
 

@@ -11,6 +11,7 @@ from stainsight.core.arrays import Array
 from stainsight.core.cache import StageCache
 from stainsight.core.grid import Grid
 from stainsight.evaluation import scores
+from stainsight.evaluation.colours import OUTCOME_COLOURS
 from stainsight.evaluation.measurements import Measurements, measure
 from stainsight.napari.views import Picture, label_colours
 from stainsight.regions.labels import label_regions
@@ -18,7 +19,6 @@ from stainsight.regions.labels import label_regions
 if TYPE_CHECKING:
     from stainsight.napari.desk import Desk
 
-_FEATURES = ("area_px", "area_um2", "hematoxylin", "eosin", "saliency", "disorder", "score")
 Verdict = tuple[scores.Scores, scores.RegionCounts]
 
 
@@ -28,7 +28,7 @@ class Comparison:
 
     proposal: Verdict
     corrected: Verdict
-    roc: tuple[Array, Array, Array]
+    roc: scores.RocCurve
     outcomes: Array
 
 
@@ -77,9 +77,7 @@ class Scoreboard:
         return Comparison(
             cached("proposal", (proposal, marks), lambda: verdict(label_regions(proposal))),
             verdict(labels),
-            cached(
-                "roc", (found.working_score, marks), lambda: scores.roc_curve(found.score, marks)
-            ),
+            cached("roc", (found.working_score, marks), lambda: scores.count_roc(found, marks)),
             scores.outcomes(labels > 0, marks),
         )
 
@@ -91,7 +89,7 @@ class Scoreboard:
             is_new = "comparison" not in desk.outputs.layers
             style: dict[str, Any] = {"opacity": 0.7}
             if is_new:
-                style["colormap"] = label_colours(*scores.OUTCOME_COLOURS.values())
+                style["colormap"] = label_colours(*OUTCOME_COLOURS.values())
             desk.outputs.put(
                 "comparison", Picture(comparison.outcomes, desk.result.grid, (), style, Labels)
             )
@@ -102,6 +100,6 @@ class Scoreboard:
         self.measurements = measurements
         if (layer := self._desk.rois) is not None:
             # napari finds a label's row by the column called `index`.
-            columns = {name: measurements.regions[name] for name in _FEATURES}
+            columns = {name: own for name, own in measurements.regions.items() if name != "label"}
             layer.features = {"index": measurements.regions["label"], **columns}
         self._desk.bench.measured.emit()

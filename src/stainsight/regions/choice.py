@@ -1,13 +1,13 @@
 """Which values of a mask, or classes of annotations, are the truth; and when to ask."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from stainsight.core.arrays import Array
-from stainsight.core.errors import StainsightError
+from stainsight.core.errors import StainsightError, naming
 from stainsight.core.grid import Grid
 from stainsight.regions.annotations import Annotations
 from stainsight.regions.classes import ONE_CLASS, as_classes, folded_name
@@ -56,6 +56,13 @@ class ClassChoice:
             return (ONE_CLASS[0].name,)
         return tuple(own.name for own in as_classes(dict.fromkeys(self.roi.values())))
 
+    @property
+    def listed(self) -> tuple[str, ...]:
+        """The truth's classes that are chosen one by one; none for "all"."""
+        if self.roi is None or self._takes_all:
+            return ()
+        return (self.roi,) if isinstance(self.roi, str) else tuple(map(str, self.roi))
+
     def apply(self, truth: Array | Annotations) -> Array | Annotations:
         """Make one RoI class of the chosen ones.
 
@@ -74,15 +81,17 @@ class ClassChoice:
             If a mask has several colours, and none is chosen.
         """
         if isinstance(truth, Annotations):
-            names = self._keys(truth.classes) if self._takes_all else self._keys()
+            names = None if self.roi is None else list(self.listed)
+            if self._takes_all:
+                names = _contents(truth, self._special, judge=False).candidates
             return truth.select(names, within=self.within, ignore=self.ignore, missing_ok=True)
         values, coloured = mask_values(truth)
-        if (keys := self._keys()) is not None and not self._takes_all:
-            inside = np.isin(values, [key_value(key, coloured) for key in keys])
+        if self.roi is not None and not self._takes_all:
+            inside = np.isin(values, [key_value(key, coloured) for key in self.listed])
         else:
             others = [0, *(key_value(key, coloured) for key in self._special)]
             inside = ~np.isin(values, others)
-            if coloured and keys is None and len(colours := np.unique(values[inside])) > 1:
+            if coloured and self.roi is None and len(colours := np.unique(values[inside])) > 1:
                 raise _ask("The mask has several colours", [value_key(c, True) for c in colours])
         mask = inside.astype(np.uint8)
         if self.within is not None:
@@ -129,13 +138,75 @@ class ClassChoice:
             lists the classes that there are.
         """
         contents = [_contents(truth, self._special, self.roi is None) for truth in truths]
-        chosen = () if self._takes_all else self._keys() or ()
-        for key in (*chosen, *self._special) if contents else ():
+        if contents:
+            self._check_present(contents)
+            self._check_clear(contents)
+
+    def for_sides(
+        self, firsts: Iterable[Any], seconds: Iterable[Any]
+    ) -> tuple["ClassChoice", "ClassChoice"]:
+        """Share this choice between two sets of outlines that may name their classes differently.
+
+        Each side takes the part that it holds. A first side of binary or instance masks takes
+        none, since its numbers are no classes.
+
+        Parameters
+        ----------
+        firsts, seconds : iterable of masks, Annotations or tuples of class names
+            The second side is the reference.
+
+        Returns
+        -------
+        (ClassChoice, ClassChoice)
+
+        Raises
+        ------
+        StainsightError
+            As `check` does.
+        """
+        first = [_contents(own, (), judge=True) for own in firsts]
+        second = [_contents(own, self._special, self.roi is None) for own in seconds]
+        if not first or not second:
+            return self, self
+        binary = all(set(own.candidates) <= set(_ON) for own in first if own.coloured is not None)
+        numbered = any(own.objects for own in first) and not _rival_classes(first)
+        plain = all(own.coloured is not None for own in first) and (
+            numbered or (binary and not isinstance(self.roi, Mapping))
+        )
+        self._check_present(second if plain else first + second)
+        sides = ClassChoice() if plain else self._part(first, second), self._part(second, first)
+        with naming("The first outlines"):
+            sides[0]._check_clear([own.without(sides[0]._special) for own in first])
+        sides[1]._check_clear(second)
+        return sides
+
+    def _part(self, side: Sequence["_Contents"], other: Sequence["_Contents"]) -> "ClassChoice":
+        """What of this choice one side holds."""
+
+        def held(key: str | None, among: Sequence[_Contents] = side) -> bool:
+            return key is not None and any(own.holds(key) for own in among)
+
+        named = all(own.coloured is None for own in side)
+        roi = self.roi
+        if named and isinstance(roi, Mapping):  # outlines may bear our names already
+            roi = {name: name for name in roi.values()} | dict(roi)
+        candidates = {key for own in side for key in own.candidates if key not in _ON}
+        # A side whose classes the other side has too is only lacking the chosen one.
+        same_names = any(held(key, other) for key in candidates)
+        if not (self._takes_all or same_names or any(map(held, ClassChoice(roi).listed))):
+            roi = None
+        ignore, within = (key if held(key) else None for key in (self.ignore, self.within))
+        return ClassChoice(roi, ignore, within)
+
+    def _check_present(self, contents: Sequence["_Contents"]) -> None:
+        for key in (*self.listed, *self._special):
             if not any(own.holds(key) for own in contents):
                 there = _listed([name for own in contents for name in own.keys]) or "none"
                 raise StainsightError(f"The truth has no class {key!r}. Its classes are: {there}.")
+
+    def _check_clear(self, contents: Sequence["_Contents"]) -> None:
         if self.roi is None and (rivals := _rival_classes(contents)):
-            raise _ask("The truth has several classes", rivals)
+            raise _ask("There are several classes", rivals)
 
     @property
     def _special(self) -> list[str]:
@@ -143,16 +214,7 @@ class ClassChoice:
 
     @property
     def _takes_all(self) -> bool:
-        return not isinstance(self.roi, Mapping) and self._keys() == [EVERY_CLASS]
-
-    def _keys(self, instead: Iterable[str] | None = None) -> list[str] | None:
-        """The RoI classes; or those of `instead` that neither bound nor leave out."""
-        if instead is not None:
-            special = {folded_name(key) for key in self._special}
-            return [name for name in instead if folded_name(name) not in special]
-        if self.roi is None:
-            return None
-        return [self.roi] if isinstance(self.roi, str) else [str(key) for key in self.roi]
+        return self.roi in (EVERY_CLASS, [EVERY_CLASS], (EVERY_CLASS,))
 
 
 def class_names(truth: Array | Annotations, most: int = 64) -> list[str]:
@@ -173,34 +235,36 @@ class _Contents:
     objects: bool = False  # whether its values number objects
 
     def holds(self, key: Any) -> bool:
+        return self._spelling(key) is not None
+
+    def without(self, keys: Sequence[str]) -> "_Contents":
+        """The same, with some classes no longer candidates."""
+        gone = {self._spelling(key) for key in keys}
+        return replace(self, candidates=[key for key in self.candidates if key not in gone])
+
+    def _spelling(self, key: Any) -> str | None:
+        """How a class is written in `keys`, if it is there."""
         if self.coloured is None:
-            return folded_name(key) in map(folded_name, self.keys)
+            return next((own for own in self.keys if folded_name(own) == folded_name(key)), None)
         try:
-            value = key_value(key, self.coloured)
+            written = value_key(key_value(key, self.coloured), self.coloured)
         except StainsightError:  # a name, which another file of the set may hold
-            return False
-        return value_key(value, self.coloured) in self.keys
+            return None
+        return written if written in self.keys else None
 
 
 def _contents(truth: Any, special: Sequence[str], judge: bool) -> _Contents:
     """Telling objects from classes takes time, so it is done only to `judge`."""
-    if isinstance(truth, Annotations):
-        left_out = {folded_name(key) for key in special}
-        names = list(truth.classes)
-        return _Contents(names, [name for name in names if folded_name(name) not in left_out])
+    if isinstance(truth, Annotations | tuple):
+        names = list(truth.classes if isinstance(truth, Annotations) else truth)
+        return _Contents(names, names).without(special)
     values, coloured = mask_values(truth)
     keys = [value_key(value, coloured) for value in distinct_values(values).tolist()]
-    whole = _Contents(keys, [], coloured)
-    others = [0, *(key_value(key, coloured) for key in special if whole.holds(key))]
-    other_keys = {value_key(value, coloured) for value in others}
-    candidates = [key for key in keys if key not in other_keys]
-    objects = (
-        judge
-        and not coloured
-        and len(candidates) > 1
-        and numbers_objects(values * ~np.isin(values, others))
-    )
-    return _Contents(keys, candidates, coloured, objects)
+    contents = _Contents(keys, keys, coloured).without(["0", *special])
+    if not judge or coloured or len(contents.candidates) < 2:
+        return contents
+    others = [key_value(key, coloured) for key in special if contents.holds(key)]
+    return replace(contents, objects=numbers_objects(values * ~np.isin(values, others)))
 
 
 def _rival_classes(contents: Sequence[_Contents]) -> list[str]:

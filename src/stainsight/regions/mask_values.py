@@ -35,7 +35,9 @@ def key_value(key: Any, coloured: bool) -> float:
     text = str(int(key) if isinstance(key, bool | np.bool_) else key).strip()
     try:
         if not text.startswith("#"):
-            return float(text) * (_GREY if coloured else 1)
+            number = float(text) * (_GREY if coloured else 1)
+            # Compared with a float, a whole mask would be converted first.
+            return int(number) if number.is_integer() else number
         colour = int(text[1:], 16)
     except ValueError:
         raise StainsightError(

@@ -42,14 +42,12 @@ def window_around(geometry: Any, grid: Grid, margin: int = 0) -> tuple[slice, sl
 
 def trace_labels(labels: Array, grid: Grid) -> dict[int, Any]:
     """Each id's valid polygon or multipolygon, holes included, in full-resolution pixels."""
-    parts = _parts(np.pad(labels, 1))
-    corners = np.array(_trace(parts)[1:], np.int64).reshape(-1, 3)
+    parts = _parts(labels)
+    corners, ring, (y, x) = trace_rings(parts)
     if not len(corners):
         return {}
-    rings = shapely.linearrings(grid.to_image(corners[:, :2]), indices=corners[:, 2])
-    # A ring starts at the top-left corner of one of its part's pixels, and shells come first.
-    x, y = corners[np.flatnonzero(np.diff(corners[:, 2], prepend=-1)), :2].T
-    part = parts[y + 1, x + 1] - 1
+    rings = shapely.linearrings(grid.to_image(corners), indices=ring)
+    part = parts[y, x] - 1
     order = np.argsort(part, kind="stable")
     polygons = shapely.polygons(rings[order], indices=part[order])
     ids = np.empty(len(polygons), np.int64)
@@ -63,13 +61,24 @@ def trace_labels(labels: Array, grid: Grid) -> dict[int, Any]:
     }
 
 
+def trace_rings(labels: Array) -> tuple[Array, Array, tuple[Array, Array]]:
+    """The corners (x, y) of every outline, each corner's ring, and a pixel of each ring's label.
+
+    A ring is not closed, and a shell comes before its holes.
+    """
+    corners = _trace(np.pad(labels, 1))
+    # A ring starts at the top-left corner of one of its label's pixels.
+    x, y = corners[np.flatnonzero(np.diff(corners[:, 2], prepend=-1)), :2].T
+    return corners[:, :2], corners[:, 2], (y, x)
+
+
 def _parts(labels: Array) -> Array:
     """Int32 ids of the 4-connected parts of each label."""
     _, parts = cv2.connectedComponents((labels != 0).view(np.uint8), connectivity=4)
     for a, b in ((labels[1:], labels[:-1]), (labels[:, 1:], labels[:, :-1])):
         edges = a != b
         if np.logical_and(a[edges], b[edges]).any():
-            # Labels touch, which regions never do. This parts them, in four times the memory.
+            # Labels touch, as classes do. This parts them, in four times the memory.
             from skimage.measure import label
 
             return label(labels, connectivity=1).astype(np.int32)
@@ -97,8 +106,8 @@ def _wind(points: Array, ring: Array, winding: Array) -> None:
 
 
 @kernel
-def _trace(parts: Array) -> list[tuple[int, int, int]]:
-    """After a first dummy, the (x, y, ring) of every corner of zero-padded, 4-connected parts.
+def _trace(parts: Array) -> Array:
+    """The (x, y, ring) of every corner of zero-padded, 4-connected parts.
 
     The part is kept on the right. Where it touches itself at a corner the walk turns left, so
     that no ring touches itself, which QuPath would refuse.
@@ -106,9 +115,10 @@ def _trace(parts: Array) -> list[tuple[int, int, int]]:
     corners, ring = [(0, 0, 0)], 0
     walked = np.zeros(parts.shape, np.bool_)  # the top edge of each pixel
     for top in range(1, parts.shape[0] - 1):
+        row, above = parts[top], parts[top - 1]
         for left in range(1, parts.shape[1] - 1):
-            own = parts[top, left]
-            if own == 0 or walked[top, left] or parts[top - 1, left] == own:
+            own = row[left]
+            if own == above[left] or own == 0 or walked[top, left]:
                 continue
             x, y, dx, dy = left, top, 1, 0
             corners.append((x - 1, y - 1, ring))
@@ -126,4 +136,4 @@ def _trace(parts: Array) -> list[tuple[int, int, int]]:
                     continue
                 corners.append((x - 1, y - 1, ring))
             ring += 1
-    return corners
+    return np.array(corners)[1:]  # the first only told numba the type

@@ -30,9 +30,16 @@ def truth_marks(truth: Any, grid: Grid, ignore: Any = None) -> Array:
     if isinstance(truth, Annotations):
         return _outline_signs(truth, grid, ignore)
     mask = as_mask(truth, "ground truth")
-    marks = (stretched(mask, grid) != 0).view(np.int8) * np.int8(2) - np.int8(1)
+    if np.ndim(ignore):
+        ignore = resample_labels(_ignored(mask, ignore), grid.shape)
+    return mask_signs(stretched(mask, grid), ignore)
+
+
+def mask_signs(mask: Array, ignore: Any) -> Array:
+    """As `truth_marks`, on the mask's own pixels."""
+    marks = (mask != 0).view(np.int8) * np.int8(2) - np.int8(1)
     if ignore is not None:
-        marks *= ~resample_labels(_ignored(mask, ignore), grid.shape)
+        marks *= ~_ignored(mask, ignore)
     return marks
 
 

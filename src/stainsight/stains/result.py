@@ -71,6 +71,12 @@ class Stains:
     def __repr__(self) -> str:
         return f"Stains({', '.join(self.names)}; vectors={self.vectors.round(3).tolist()})"
 
+    def _repr_png_(self) -> bytes:
+        """In a notebook, a separation shows how well its stains fit."""
+        import stainsight  # plots lie above this layer, so they are reached by their public name
+
+        return stainsight.plot_density(self)._repr_png_()
+
     def read(self, grid: Grid) -> Array:
         """The uint8 RGB of any part of the image, as every stage sees it."""
         return self.source.read(grid)

@@ -14,7 +14,8 @@ def warm_up() -> None:
     """Run every kernel once on a small field. numba keeps the machine code on disk."""
     field = synthetic_field((128, 128))
     found = find_rois(field.rgb)
-    measure(found, found.labels.copy())
+    measure(found)
+    measure(found, found.labels.copy(), surface=[(0, 0), (9, 9)])
     compare_regions(found, field.tumour)
     find_rois(field.rgb, hints=field.tumour)
     fill_polygons(list(trace_labels(field.tumour, found.grid).values()), found.grid)

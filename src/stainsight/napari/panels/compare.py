@@ -9,7 +9,9 @@ from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QLabel
 
 from stainsight.core.errors import StainsightError
-from stainsight.evaluation.scores import OUTCOME_COLOURS, OUTCOME_NAMES, SCORE_TITLES, percent
+from stainsight.evaluation.colours import OUTCOME_COLOURS, OUTCOME_NAMES
+from stainsight.evaluation.plots import plot_roc
+from stainsight.evaluation.scores import SCORE_TITLES, percent
 from stainsight.io.formats import TRUTH_SUFFIXES
 from stainsight.io.masks import read_truth
 from stainsight.napari.desk import Desk
@@ -24,7 +26,7 @@ from stainsight.napari.panels.base import (
     offer,
     row,
 )
-from stainsight.napari.panels.plots import ACCENT, SECOND_ACCENT, Plot
+from stainsight.napari.panels.plots import Plot
 from stainsight.napari.scoreboard import Comparison
 from stainsight.napari.workbench import Workbench
 from stainsight.regions.choice import ClassChoice, class_names
@@ -170,8 +172,8 @@ class ComparePanel(Panel):
             self._plotted = None
             self.plot.show_drawing(None)
         elif self._plotted is not comparison.proposal:
-            self._plotted, threshold = comparison.proposal, desk.params.threshold
-            self.plot.show_drawing(lambda axes, ink: _draw_roc(axes, ink, comparison, threshold))
+            self._plotted = comparison.proposal
+            self.plot.show_drawing(lambda axes, ink: plot_roc(comparison.roc, axes))
 
 
 def _table(comparison: Comparison) -> str:
@@ -192,15 +194,3 @@ def _table(comparison: Comparison) -> str:
         for code, name in OUTCOME_NAMES.items()
     )
     return f'<table width="100%" cellpadding="1">{body}</table><p>{key}</p>'
-
-
-def _draw_roc(axes: Any, ink: str, comparison: Comparison, threshold: float) -> None:
-    thresholds, alarms, hits = comparison.roc
-    axes.plot([0, 1], [0, 1], color=ink, linewidth=0.5, linestyle=":")
-    axes.plot([1, *alarms], [1, *hits], color=ACCENT)
-    here = round(threshold * (len(thresholds) - 1))
-    axes.plot(alarms[here], hits[here], "o", color=SECOND_ACCENT, clip_on=False)
-    axes.text(
-        0.98, 0.05, f"● threshold {threshold:.2f}", color=SECOND_ACCENT, fontsize=8, ha="right"
-    )
-    axes.set(xlim=(0, 1), ylim=(0, 1.02), xlabel="1 − specificity", ylabel="sensitivity")

@@ -88,7 +88,8 @@ class RegionTable(QTableView):
         if measured is not None:
             assumed = measured.image["mpp_assumed"]
             columns = measured.regions | {
-                "area": measured.regions["area_px" if assumed else "area_um2"]
+                "eosin": measured.regions["DAB" if "DAB" in measured.regions else "eosin"],
+                "area": measured.regions["area_px" if assumed else "area_um2"],
             }
             self.rows.area_unit = "px²" if assumed else "µm²"
             self.rows.fill(np.column_stack([columns[name] for name in _COLUMNS]))

@@ -1,0 +1,34 @@
+"""Tables as HTML, for notebooks and the dock, in which users' text stays text."""
+
+import math
+from collections.abc import Sequence
+from html import escape
+from typing import Any
+
+
+def html_table(rows: Sequence[Sequence[Any]]) -> str:
+    """The first row is the headings, and the first column names the rows."""
+
+    def line(row: Sequence[Any], tag: str) -> str:
+        return "".join(
+            f'<{tag} align="{"right" if index else "left"}">{escape(readable(cell))}</{tag}>'
+            for index, cell in enumerate(row)
+        )
+
+    lines = (f"<tr>{line(row, 'td' if index else 'th')}</tr>" for index, row in enumerate(rows))
+    return f'<table width="100%" cellpadding="1">{"".join(lines)}</table>'
+
+
+def readable(value: Any) -> str:
+    """A number with as many digits as a reader needs; a dash if it is undefined."""
+    if not isinstance(value, float):
+        return str(value)
+    if math.isnan(value):
+        return "–"
+    return (
+        f"{value:,.0f}"
+        if abs(value) >= 100
+        else f"{value:.1f}"
+        if abs(value) >= 10
+        else f"{value:.2f}"
+    )
