@@ -26,10 +26,10 @@ contributions:
       title: Open a slide or annotations
     - id: napari-stainsight.write_labels
       python_name: stainsight.napari.writer:write_labels
-      title: Save labels as QuPath GeoJSON
+      title: Save labels as outlines
     - id: napari-stainsight.write_shapes
       python_name: stainsight.napari.writer:write_shapes
-      title: Save shapes as QuPath GeoJSON
+      title: Save shapes as outlines
     - id: napari-stainsight.skin
       python_name: stainsight.napari.sample_layers:skin
       title: Open the skin sample
@@ -55,19 +55,24 @@ contributions:
       - command: napari-stainsight.train
   readers:
     - command: napari-stainsight.read
+      accepts_directories: true
+      # All of stainsight.io.formats, but for the everyday pictures that napari opens itself.
       filename_patterns:
-        ["*.svs", "*.ndpi", "*.scn", "*.mrxs", "*.bif", "*.vms", "*.vmu", "*.svslide", "*.czi",
-         "*.dcm", "*.tif", "*.tiff", "*.btf", "*.tf2", "*.tf8",
-         "*.geojson", "*.json", "*.xml", "*.annotations", "*.roi", "*.zip"]
+        ["*.bmp", "*.webp", "*.jp2", "*.j2k", "*.ppm", "*.pgm", "*.jpe", "*.jfif",
+         "*.tif", "*.tiff", "*.btf", "*.tf2", "*.tf8", "*.ptif", "*.ptiff", "*.qptiff",
+         "*.svs", "*.avs", "*.ndpi", "*.scn", "*.mrxs", "*.bif", "*.vms", "*.vmu", "*.svslide",
+         "*.czi", "*.dcm", "*.zarr",
+         "*.geojson", "*.json", "*.geojson.gz", "*.json.gz", "*.xml", "*.annotations", "*.roi",
+         "*.zip"]
   writers:
     - command: napari-stainsight.write_labels
       layer_types: [labels]
-      filename_extensions: [.geojson]
-      display_name: QuPath GeoJSON
+      filename_extensions: [.geojson, .xml, .zip]
+      display_name: Outlines for QuPath, ASAP or ImageJ
     - command: napari-stainsight.write_shapes
       layer_types: [shapes]
-      filename_extensions: [.geojson]
-      display_name: QuPath GeoJSON
+      filename_extensions: [.geojson, .xml, .zip]
+      display_name: Outlines for QuPath, ASAP or ImageJ
   sample_data:
     - {key: skin, command: napari-stainsight.skin, display_name: Skin}
     - {key: carcinoma, command: napari-stainsight.carcinoma, display_name: Synthetic carcinoma}

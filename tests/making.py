@@ -72,3 +72,21 @@ def corrupt_tile(path, index):
     with path.open("r+b") as file:
         file.seek(start + length // 2)
         file.write(bytes(length // 4))
+
+
+def ome_zarr(path, rgb, version=3, name="tissue", **more):
+    import zarr  # slow to import
+
+    group = zarr.open_group(path, mode="w", zarr_format=version)
+    datasets = []
+    for level in range(2):
+        planes = np.moveaxis(rgb[:: 2**level, :: 2**level], -1, 0)[None, :, None]
+        group.create_array(
+            str(level), data=np.ascontiguousarray(planes), chunks=(1, 1, 1, 256, 256)
+        )
+        scale = {"type": "scale", "scale": [1, 1, 1, *[250 * 2**level] * 2]}
+        datasets.append({"path": str(level), "coordinateTransformations": [scale]})
+    axes = [{"name": axis} for axis in "tcz"] + [{"name": a, "unit": "nanometer"} for a in "yx"]
+    metadata = {"multiscales": [{"name": name, "axes": axes, "datasets": datasets}], **more}
+    group.attrs.update({"ome": metadata} if version == 3 else metadata)
+    return path

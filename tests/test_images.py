@@ -137,6 +137,6 @@ def test_an_unsupported_encoding_is_not_called_damage(field, tmp_path):
 
 
 def test_a_fault_of_ours_is_not_blamed_on_the_file(field, tmp_path, monkeypatch):
-    monkeypatch.setattr("stainsight.io.images.to_rgb", None)
+    monkeypatch.setattr("stainsight.io.decoders.profiles.to_rgb", None)
     with pytest.raises(ss.StainsightError, match=r"a.png.*TypeError.*fault in the program"):
         ss.read_image(save(tmp_path / "a.png", field.rgb))

@@ -14,7 +14,7 @@ from qtpy.QtWidgets import QAbstractButton, QComboBox, QWidget
 
 import stainsight as ss
 from stainsight.analysis import attending
-from stainsight.io.tiff_levels import TiffLevel
+from stainsight.io.decoders.tiff_levels import TiffLevel
 from stainsight.napari import reader, sample_layers, widgets, writer
 from stainsight.napari.launch import open_viewer
 

@@ -1,15 +1,13 @@
 """Training from folders, with one image in memory at a time."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from stainsight.cohorts.inputs import Input, pair_inputs
 from stainsight.core.errors import StainsightError
 from stainsight.evaluation.truth_files import check_truth_files
-from stainsight.io.masks import read_truth
-from stainsight.io.slide_files import file_mpp, load_image
+from stainsight.io.slide_files import file_mpp
 from stainsight.recognition.model import Model
 from stainsight.regions.choice import ClassChoice
 from stainsight.workflows.training import train
@@ -33,10 +31,10 @@ def train_from_folders(
 
     def truth(case: Input) -> Any:
         assert case.truth is not None
-        return partial(choice.marks, read_truth(case.truth))
+        return lambda grid: choice.marks(case.read_truth(grid), grid)
 
     return train(
-        _Loaded(cases, lambda case: load_image(case.image, case.scan)[0]),
+        _Loaded(cases, lambda case: case.load()[0]),
         _Loaded(cases, truth),
         classes=dict(enumerate(choice.classes, 1)) if isinstance(choice.roi, Mapping) else None,
         mpp=[file_mpp(case.image, case.scan) if mpp is None else mpp for case in cases],

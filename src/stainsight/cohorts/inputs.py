@@ -4,20 +4,42 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from stainsight.cohorts.walking import list_files
+from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError
-from stainsight.io.formats import TRUTH_SUFFIXES
-from stainsight.io.images import IMAGE_SUFFIXES
-from stainsight.io.slide_files import VENDOR_SUFFIXES
+from stainsight.core.grid import Grid
+from stainsight.core.image import Slide
+from stainsight.io.companions import companion_files
+from stainsight.io.formats import (
+    IMAGE_SUFFIXES,
+    JSON_SUFFIXES,
+    PICTURE_SUFFIXES,
+    SCANNER_SUFFIXES,
+    TRUTH_SUFFIXES,
+    has_suffix,
+)
+from stainsight.io.masks import read_truth
+from stainsight.io.slide_files import load_image, scan_numbers
+from stainsight.regions.annotations import Annotations
 
 _NAMED_OF_A_KIND = 5
-_SUFFIXES = (*IMAGE_SUFFIXES, *VENDOR_SUFFIXES)
-_MASK_WORD = r"(?:masks?|gt|labels?|anno|annotations?|seg|segmentation|truth|rois?|roiset)"
+_MASK_WORD = r"(?:masks?|gt|labels?|anno|annotations?|seg|segmentation|truth|rois?|roiset|asap)"
 _MASK_AFFIX = re.compile(rf"[-_. ]{_MASK_WORD}$|^{_MASK_WORD}[-_. ]")
-_INNER_SUFFIX = re.compile("(?:" + "|".join(map(re.escape, (".ome", *_SUFFIXES))) + ")+$")
-_OUR_OUTPUT = re.compile(r"\.(labels|hematoxylin|eosin|DAB)(\.ome)?\.tif$|\.(run|stains)\.json$")
+_INNER_SUFFIX = re.compile(
+    "(?:" + "|".join(map(re.escape, (".ome", *IMAGE_SUFFIXES, *JSON_SUFFIXES))) + ")+$"
+)
+# Our labels and outlines may serve as truth. Our other outputs are never an input.
+_OUR_LABELS = re.compile(r"\.labels(\.ome)?\.tif$")
+_OUR_OTHER_OUTPUT = re.compile(
+    r"\.(hematoxylin|eosin|DAB|score|saliency|disorder)(\.ome)?\.tif$"
+    r"|\.((figure|stages)\.png|overlay\.jpg|run\.json|stains\.json)$|^project\.json$"
+)
+# No one takes these for images, so passing over them needs no word.
+_PAPERWORK = (".csv", ".tsv", ".xlsx", ".txt", ".md", ".html", ".ini", ".db", ".stainsight")
 
 
 @dataclass(frozen=True)
@@ -31,6 +53,15 @@ class Input:
     name: str
     truth: Path | None = None
     scan: int | None = None
+
+    def load(self) -> tuple[Array | Slide, float | None]:
+        """A field in memory or a lazy slide, and its µm/px."""
+        return load_image(self.image, self.scan)
+
+    def read_truth(self, grid: Grid | None = None) -> Array | Annotations:
+        """Its truth, turned to fit the image, and if slide-sized no finer than `grid`."""
+        assert self.truth is not None
+        return read_truth(self.truth, grid, image=self.image)
 
 
 @dataclass(frozen=True)
@@ -55,97 +86,133 @@ class Listing:
         return f"Passed over, as not in a format that is read: {'; '.join(groups)}."
 
 
-def find_inputs(inputs: Sequence[Path], output: Path | None = None) -> Listing:
+def find_inputs(paths: Sequence[Path], output: Path | None = None) -> Listing:
     """The given files and the images in the given folders, each with a name of its own."""
     found: dict[Path, Path] = {}
-    for given in inputs:
-        for path in _files(given, _SUFFIXES, output):
-            if given.is_file() or not _OUR_OUTPUT.search(path.name):
-                relative = path.relative_to(given if given.is_dir() else given.parent)
-                found.setdefault(Path(os.path.normpath(path.absolute())), relative)
+    problems, skipped = [], []
+    for given in paths:
+        files, unreadable = list_files(given, output)
+        problems += unreadable
+        for path in files:
+            if path == given or _is_image(path):
+                found.setdefault(
+                    _absolute(path), Path(path.name) if path == given else path.relative_to(given)
+                )
+            elif not has_suffix(path, (*IMAGE_SUFFIXES, *TRUTH_SUFFIXES, *_PAPERWORK)):
+                skipped.append(_absolute(path))
+    companions = companion_files(list(found))
+    found = {path: relative for path, relative in found.items() if path not in companions}
+    listing = Listing([], problems, [path for path in skipped if path not in companions])
     if not found:
-        raise StainsightError(f"{', '.join(map(str, inputs))}: There is no image or slide in it.")
+        why = [*problems, *([listing.skipped_message] if listing.skipped else [])]
+        empty = f"{', '.join(map(str, paths))}: There is no image or slide in it."
+        raise StainsightError(" ".join([empty, *why]))
+    return replace(listing, inputs=_named(found))
+
+
+def pair_inputs(images: Path, masks: Path, output: Path | None = None) -> Listing:
+    """The images that have one mask each, and a problem for each file that is left over."""
+    listing = find_inputs([images], output)
+    inputs = listing.inputs
+    if masks.is_dir():  # one folder may hold both
+        root = masks.resolve()
+        nested = root != images.resolve() and root.is_relative_to(images.resolve())
+        files = set(_truth_files(masks, output)[0])
+        inputs = [
+            own
+            for own in inputs
+            if own.image not in files or not (nested or _MASK_AFFIX.search(_stem(own.image)))
+        ]
+    elif len(inputs) == 1 and inputs[0].image == _absolute(images) and masks.is_file():
+        return Listing([replace(inputs[0], truth=masks.absolute())])
+    else:
+        inputs = [own for own in inputs if own.image != _absolute(masks)]
+    one_file = all(own.image == _absolute(images) for own in listing.inputs)
+    paired, problems = pair_with_truth(inputs, masks, output, name_strays=not one_file)
+    return Listing(paired, list(dict.fromkeys(listing.problems + problems)), listing.skipped)
+
+
+def pair_with_truth(
+    inputs: Sequence[Input], masks: Path, output: Path | None = None, *, name_strays: bool = True
+) -> tuple[list[Input], list[str]]:
+    """The inputs that have one mask each, and a message for each other, and each stray mask."""
+    files, problems = _truth_files(masks, output)
+    images = {own.image for own in inputs}
+    files, by_name = [path for path in files if path not in images], defaultdict(list)
+    for path in files:
+        for key in {_stem(path), _MASK_AFFIX.sub("", _stem(path))}:
+            by_name[key].append(path)
+    options = [_candidates(own, by_name, masks) for own in inputs]
+    claims, paired = Counter(path for paths in options for path in paths), []
+    for own, paths in zip(inputs, options, strict=True):
+        subject = f"{own.image}, scan {own.scan}" if own.scan else own.image
+        if not paths:
+            problems.append(f"{subject}: No mask in {masks} has its name.")
+        elif len(paths) > 1:
+            problems.append(f"{subject}: Its mask is ambiguous: {' or '.join(map(str, paths))}.")
+        elif claims[paths[0]] > 1:
+            problems.append(f"{subject}: Its mask is ambiguous: {paths[0]} fits another image too.")
+        else:
+            paired.append(replace(own, truth=paths[0]))
+    strays = [path for path in files if name_strays and not claims[path]]
+    return paired, problems + [f"{path}: No image has its name." for path in strays]
+
+
+def _is_image(path: Path) -> bool:
+    ours = _OUR_LABELS.search(path.name) or _OUR_OTHER_OUTPUT.search(path.name)
+    return path.is_dir() or (has_suffix(path, IMAGE_SUFFIXES) and not ours)  # a folder is OME-Zarr
+
+
+def _named(found: dict[Path, Path]) -> list[Input]:
+    """An input for each scan of each file, named after the file's path in its folder."""
     if _clashes(list(found.values())):
         common = os.path.commonpath([path.parent for path in found])
         found = {path: path.relative_to(common) for path in found}
     stems = _clashes([relative.with_suffix("") for relative in found.values()])
-    cases, taken = [], Counter[str]()
+    inputs, taken = [], Counter[str]()
     for path, relative in found.items():
         short = relative.with_suffix("").as_posix()
-        name = relative.as_posix() if short.casefold() in stems else short
-        taken[name.casefold()] += 1  # names that differ only by case collide on some disks
-        cases.append(Input(path, name + "~" * (taken[name.casefold()] - 1)))
-    return Listing(cases)
+        stem = relative.as_posix() if short.casefold() in stems else short
+        for scan in _scans(path):
+            name = stem + _scan_ending(scan)
+            taken[name.casefold()] += 1  # names that differ only by case collide on some disks
+            inputs.append(Input(path, name + "~" * (taken[name.casefold()] - 1), scan=scan))
+    return inputs
 
 
-def pair_inputs(images: Path, masks: Path, output: Path | None = None) -> Listing:
-    """The images that have one mask each, and a message for each file that is left over."""
-    cases = find_inputs([images], output).inputs
-    if images.is_file() and masks.is_file():
-        return Listing([replace(cases[0], truth=masks.absolute())])
-    files = [
-        Path(os.path.normpath(path.absolute())) for path in _files(masks, TRUTH_SUFFIXES, output)
-    ]
-    files = [path for path in files if not path.name.endswith((".run.json", ".stains.json"))]
-    if shared := {case.image for case in cases} & set(files):  # one folder holds both
-        nested = masks.resolve() != images.resolve() and masks.resolve().is_relative_to(
-            images.resolve()
-        )
-        are_masks = {path for path in shared if nested or _MASK_AFFIX.search(_stem(path))}
-        cases = [case for case in cases if case.image not in are_masks]
-        files = [path for path in files if path not in shared - are_masks]
-    by_name = defaultdict(list)
-    for path in files:
-        for key in {_stem(path), _MASK_AFFIX.sub("", _stem(path))}:
-            by_name[key].append(path)
-    options = {case: _candidates(case, by_name[_stem(case.image)], masks) for case in cases}
-    claims = Counter(path for paths in options.values() for path in paths)
-    paired, problems = [], []
-    for case, paths in options.items():
-        if not paths:
-            problems.append(f"{case.image}: No mask in {masks} has its name.")
-        elif len(paths) > 1:
-            problems.append(f"{case.image}: Its mask is ambiguous: {' or '.join(map(str, paths))}.")
-        elif claims[paths[0]] > 1:
-            problems.append(
-                f"{case.image}: Its mask is ambiguous: {paths[0]} fits another image too."
-            )
-        else:
-            paired.append(replace(case, truth=paths[0]))
-    if images.is_dir():
-        problems += [
-            f"{path}: No image in {images} has its name." for path in files if not claims[path]
-        ]
-    return Listing(paired, problems)
+def _scans(path: Path) -> list[int | None]:
+    if not has_suffix(path, (*PICTURE_SUFFIXES, *SCANNER_SUFFIXES)):  # which hold one
+        with suppress(StainsightError):  # it is reported when its turn comes
+            return scan_numbers(path)
+    return [None]
 
 
-def _candidates(case: Input, paths: list[Path], masks: Path) -> list[Path]:
+def _scan_ending(scan: int | None) -> str:
+    return f".scan-{scan}" if scan else ""
+
+
+def _truth_files(masks: Path, output: Path | None) -> tuple[list[Path], list[str]]:
+    files, problems = list_files(masks, output)
+    if files != [masks]:
+        files = [path for path in files if has_suffix(path, TRUTH_SUFFIXES)]
+    return [_absolute(path) for path in files if not _OUR_OTHER_OUTPUT.search(path.name)], problems
+
+
+def _candidates(own: Input, by_name: dict[str, list[Path]], masks: Path) -> list[Path]:
     """Among masks of one name, prefer the same subfolder, then the image's whole file name."""
-    folder = str(masks.absolute() / Path(case.name).parent).casefold()
-    paths = [
-        path for path in paths if str(path.parent).casefold() == os.path.normpath(folder)
-    ] or paths
-    return [path for path in paths if path.stem.casefold() == case.image.name.casefold()] or paths
+    stem = _stem(own.image)
+    keys = [f"{stem}{inner}{_scan_ending(own.scan)}" for inner in ("", ".ome")] + [stem]
+    if has_suffix(own.image, (".dcm",)):  # whose files have serial numbers for names
+        keys.append(own.image.parent.name.casefold())
+    paths = next((by_name[key] for key in keys if key in by_name), [])
+    folder = str(_absolute(masks / Path(own.name).parent)).casefold()
+    paths = [path for path in paths if str(path.parent).casefold() == folder] or paths
+    return [path for path in paths if path.stem.casefold() == own.image.name.casefold()] or paths
 
 
-def _files(given: Path, suffixes: Sequence[str], output: Path | None) -> list[Path]:
-    if given.is_file():
-        return [given]
-    if not given.is_dir():
-        raise StainsightError(f"{given}: There is no such file or folder.")
-    skipped = output.resolve() if output else None
-    paths = []
-    for root, folders, names in os.walk(given):
-        folders[:] = [
-            name
-            for name in folders
-            if not name.startswith((".", "__MACOSX"))
-            and not name.endswith(".crops")
-            and Path(root, name).resolve() != skipped
-            and f"{name}.mrxs" not in names
-        ]
-        paths += [Path(root, name) for name in names if not name.startswith(".")]
-    return sorted(path for path in paths if path.suffix.lower() in suffixes)
+def _absolute(path: Path) -> Path:
+    """With `..` worked out, but links kept, since their names are the ones that users chose."""
+    return Path(os.path.normpath(path.absolute()))
 
 
 def _stem(path: Path) -> str:

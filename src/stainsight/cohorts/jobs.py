@@ -16,8 +16,6 @@ from stainsight.core.errors import naming
 from stainsight.evaluation.overlay import overlay
 from stainsight.evaluation.scores import count_pixels
 from stainsight.io.atomic import write_bytes
-from stainsight.io.masks import read_truth
-from stainsight.io.slide_files import load_image
 from stainsight.recognition.model import Model
 from stainsight.regions.choice import IGNORED, ClassChoice
 from stainsight.regions.truth import marks_as_mask
@@ -52,14 +50,14 @@ class Job:
         return []
 
     def _analysis(self, case: Input, scheduler: str | None) -> Analysis:
-        image, mpp = load_image(case.image, case.scan)
+        image, mpp = case.load()
         return Analysis(image, mpp if self.mpp is None else self.mpp, scheduler=scheduler)
 
     def _truth(self, case: Input, analysis: Analysis) -> Array:
         """The truth as marks."""
         assert case.truth is not None
         with naming(case.truth):
-            return self.classes.marks(read_truth(case.truth), analysis.grid)
+            return self.classes.marks(case.read_truth(analysis.grid), analysis.grid)
 
 
 @dataclass(frozen=True)

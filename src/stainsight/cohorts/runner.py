@@ -14,7 +14,7 @@ from stainsight.cohorts.jobs import Job
 from stainsight.core.errors import StainsightError
 from stainsight.core.scheduling import run_tasks
 from stainsight.io.atomic import read_bytes, staging, write_text
-from stainsight.io.slide_files import is_slide
+from stainsight.io.slide_files import file_stamp, is_slide
 from stainsight.io.versioned import parse_json, stamped, unstamped
 
 _KIND, _VERSION = "run", 1
@@ -72,7 +72,7 @@ def _run_case(job: Job, output: Path | None, scheduler: str | None, case: Input)
 def _run_once(job: Job, stem: Path, scheduler: str | None, case: Input) -> Outcome:
     path = Path(f"{stem}{job.RECEIPT}")
     files = [file for file in (case.image, case.truth) if file]
-    inputs = [[file.name, file.stat().st_size, file.stat().st_mtime_ns] for file in files]
+    inputs = [file_stamp(file) for file in files]
     settings = job.settings()
     if not job.overwrite and (receipt := read_receipt(path)):
         if receipt["settings"] != settings:

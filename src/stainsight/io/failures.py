@@ -9,7 +9,9 @@ from pathlib import Path
 from stainsight.core.errors import StainsightError, naming
 
 # Decoders have no error class for what they leave unimplemented, but they agree on the words.
-_UNSUPPORTED = re.compile(r"unsupported|not supported|not implemented|requires the", re.IGNORECASE)
+_UNSUPPORTED = re.compile(
+    r"unsupported|not supported|not implemented|requires the|can ?not handle", re.IGNORECASE
+)
 # A decoder does not raise these on purpose, so they say nothing certain about the file.
 _ACCIDENTS = (ArithmeticError, AssertionError, AttributeError, LookupError, NameError, TypeError)
 
@@ -54,3 +56,9 @@ def explained(error: Exception, subject: str = "The file") -> StainsightError:
         f"{module.partition('.')[0]} could not make sense of it ({error!r}). "
         "If another program opens it, please report this as a fault in Stainsight."
     )
+
+
+def tile_error(path: str | Path, x: int, y: int, error: Exception) -> StainsightError:
+    """The error for a part of a slide that cannot be decoded."""
+    cause = explained(error, f"The tile at x={x}, y={y}")
+    return type(cause)(f"{path}: {cause}")

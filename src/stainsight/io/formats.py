@@ -3,7 +3,7 @@
 from pathlib import Path
 
 LOSSLESS_PICTURE_SUFFIXES = (".png", ".bmp", ".gif", ".webp", ".jp2", ".j2k", ".ppm", ".pgm")
-PICTURE_SUFFIXES = (*LOSSLESS_PICTURE_SUFFIXES, ".jpg", ".jpeg", ".jpe", ".jfif", ".avif")
+PICTURE_SUFFIXES = (*LOSSLESS_PICTURE_SUFFIXES, ".jpg", ".jpeg", ".jpe", ".jfif")
 TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf2", ".tf8", ".ptif", ".ptiff", ".qptiff")
 SCANNER_SUFFIXES = (
     *(".svs", ".avs", ".ndpi", ".scn", ".mrxs", ".bif", ".vms", ".vmu", ".svslide", ".czi", ".dcm"),

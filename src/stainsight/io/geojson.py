@@ -86,12 +86,16 @@ def write_geojson(
     """
     labels = as_mask(labels, "label image")
     place = (grid or grid_of(labels) or Grid(labels.shape)).resized(labels.shape).from_scan_origin()
+    write_outlines(path, label_outlines(labels, place), record=record, overwrite=overwrite)
+
+
+def label_outlines(labels: Array, grid: Grid) -> list[Outline]:
+    """An outline of the class "RoI" for each id."""
     (roi,) = ONE_CLASS
-    outlines = [
+    return [
         Outline(roi.name, area, f"{roi.name} {number}", roi.colour)
-        for number, area in trace_labels(labels, place).items()
+        for number, area in trace_labels(labels, grid).items()
     ]
-    write_outlines(path, outlines, record=record, overwrite=overwrite)
 
 
 def write_outlines(

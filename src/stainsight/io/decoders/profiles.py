@@ -1,0 +1,72 @@
+"""Bringing pixels to sRGB through the ICC profile that their file embeds."""
+
+import io
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageCms
+
+from stainsight.core.arrays import Array, to_rgb
+from stainsight.core.image import LazyImage, Slide
+from stainsight.io.decoders.scans import Pixels
+
+
+def changes_colours(profile: bytes | None) -> bool:
+    """Whether RGB in this profile differs from sRGB."""
+    return _to_srgb(profile, "RGB") is not None
+
+
+def srgb_field(pixels: Array, profile: bytes | None) -> Pixels:
+    """A whole RGB image of any depth as uint8 sRGB."""
+    return Pixels([_converted(to_rgb(pixels), _to_srgb(profile, "RGB"))])
+
+
+def srgb_levels(pixels: Pixels, profile: bytes | None) -> Pixels:
+    """Lazy RGB levels, converted as they are read."""
+    transform = _to_srgb(profile, "RGB")
+    if transform is None:
+        return pixels
+
+    def converted(level: LazyImage) -> LazyImage:
+        return replace(level, read=lambda *box: _converted(level.read(*box), transform))
+
+    return replace(
+        pixels,
+        levels=[converted(level) for level in Slide(pixels.levels).stored],
+        shortcuts=[converted(level) for level in pixels.shortcuts],
+    )
+
+
+def srgb_from_inks(cmyk: Array, profile: bytes | None) -> Array:
+    """(H, W, 4) uint8 CMYK as sRGB."""
+    inks = Image.frombytes("CMYK", cmyk.shape[1::-1], cmyk.tobytes())
+    transform = _to_srgb(profile, "CMYK")
+    return np.array(inks.convert("RGB") if transform is None else transform.apply(inks))
+
+
+def _converted(rgb: Array, transform: Any) -> Array:
+    return rgb if transform is None else np.array(transform.apply(Image.fromarray(rgb)))
+
+
+@lru_cache(maxsize=4)
+def _to_srgb(profile: bytes | None, mode: str) -> Any:
+    """None if there is nothing to do. As in browsers, a profile that cannot be used is ignored."""
+    if not profile:
+        return None
+    try:
+        transform = ImageCms.buildTransform(
+            io.BytesIO(profile),
+            ImageCms.createProfile("sRGB"),
+            mode,
+            "RGB",
+            flags=ImageCms.Flags.NOCACHE,  # so that threads may share it
+        )
+    except ImageCms.PyCMSError:
+        return None
+    if mode == "RGB":  # sRGB's own profile would only add rounding and take time
+        cube = (np.indices((16, 16, 16)).T.reshape(64, 64, 3) * 17).astype(np.uint8)
+        if np.abs(_converted(cube, transform) - cube.astype(int)).max() <= 1:
+            return None
+    return transform

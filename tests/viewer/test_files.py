@@ -1,0 +1,69 @@
+"""napari's reader and writers."""
+
+import json
+
+import numpy as np
+import pytest
+import tifffile
+from making import ome_zarr, save
+from napari.components import ViewerModel
+
+import stainsight as ss
+from stainsight.napari import METADATA, reader
+
+PLUGIN = "napari-stainsight"
+
+
+@pytest.fixture
+def viewer(field, monkeypatch, npe2pm):
+    """With no window, and a slide whose scanned area starts at x=30, y=20."""
+    npe2pm.register(PLUGIN)
+    model = ViewerModel()
+    monkeypatch.setattr("napari.current_viewer", lambda: model)
+    slide = ss.Slide([field.rgb], scan_origin=(20, 30))
+    model.add_image(field.rgb, scale=(0.5, 0.5), metadata={METADATA: {"slide": slide}})
+    return model
+
+
+def saved_bounds(layer, path):
+    layer.save(str(path), plugin=PLUGIN)
+    (outline,) = ss.read_annotations(path).outlines
+    return outline.geometry.bounds
+
+
+@pytest.mark.parametrize(
+    ("name", "corner"), [("a.geojson", (50, 20)), ("a.xml", (80, 40)), ("a.zip", (80, 40))]
+)
+def test_drawings_are_saved_at_level_0_from_the_format_s_origin(viewer, tmp_path, name, corner):
+    expected = (*corner, corner[0] + 8, corner[1] + 4)
+    labels = np.zeros((384, 512), np.uint8)
+    labels[40:44, 80:88] = 1
+    for layer in (
+        viewer.add_shapes(np.array([(40, 80), (44, 88)]) - 0.5, scale=(0.5, 0.5)),
+        viewer.add_labels([labels, labels[::16, ::16]], scale=(0.5, 0.5)),
+        viewer.add_labels(labels[::4, ::4], scale=(2, 2), translate=(0.75, 0.75)),
+    ):
+        assert saved_bounds(layer, tmp_path / name) == pytest.approx(expected)
+
+
+def test_outlines_open_on_the_slide_and_keep_their_place_and_colour(viewer, tmp_path):
+    area = {"type": "Polygon", "coordinates": [[[0, 0], [8, 0], [8, 4]]]}
+    properties = {"classification": {"name": "T", "color": [200, 0, 0]}}
+    feature = {"type": "Feature", "geometry": area, "properties": properties}
+    (tmp_path / "a.geojson").write_text(json.dumps(feature))
+    (layer,) = viewer.open(tmp_path / "a.geojson", plugin=PLUGIN)
+    assert layer.data[0].min(0).tolist() == [19.5, 29.5]
+    assert saved_bounds(layer, tmp_path / "b.geojson") == (0, 0, 8, 4)
+    assert ss.read_annotations(tmp_path / "b.geojson").colours == {"T": "#c80000"}
+
+
+def test_scans_masks_and_ome_zarr_open_as_layers(viewer, field, tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.ome.tif") as tiff:
+        tiff.write(field.rgb)
+        tiff.write(field.rgb[:100])
+    layers = viewer.open(tmp_path / "a.ome.tif", plugin=PLUGIN)
+    assert [own.metadata[METADATA]["scan"] for own in layers] == [1, 2]
+    (mask,) = viewer.open(save(tmp_path / "m.tif", field.tumour), plugin=PLUGIN)
+    np.testing.assert_array_equal(mask.data, field.tumour)
+    (slide,) = viewer.open(ome_zarr(tmp_path / "a.zarr", field.rgb), plugin=PLUGIN)
+    assert (slide.multiscale, reader.get_reader(str(tmp_path))) == (True, None)
