@@ -7,7 +7,7 @@ programs and browsers turn them upright, so truth that was drawn there is turned
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 import shapely
@@ -22,8 +22,6 @@ from stainsight.io.failures import decoding
 from stainsight.regions.annotations import Annotations
 
 _SQUARE = 1.02  # sides nearer than this do not show which way a resized mask lies
-
-Truth = TypeVar("Truth", Array, Annotations)
 
 
 @dataclass(frozen=True)
@@ -52,7 +50,7 @@ class _Turn:
         return np.ascontiguousarray(mirrored[:: self.steps[0], :: self.steps[1]])
 
 
-def fit_truth(truth: Truth, image: str | Path | None, source: str | Path | None = None) -> Truth:
+def fit_truth(truth: Any, image: str | Path | None, source: str | Path | None = None) -> Any:
     """A mask or outlines as they lie on the stored pixels of `image`. `source` is a mask's file."""
     if (turn := _turn(image)) is None:
         return truth
