@@ -1,44 +1,11 @@
 import json
 from pathlib import Path
 
-import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import stainsight as ss
-from stainsight.regions.marks import Edits
 
 STORED = Path(__file__).parent / "stored"
-
-
-@given(
-    st.lists(
-        st.tuples(st.sampled_from(["mark", "mark", "undo", "redo", "abort"]), st.integers(0, 999)),
-        max_size=30,
-    )
-)
-def test_undo_and_redo_follow_a_list_of_states(actions):
-    edits, states, here = Edits((6, 6)), [np.zeros((6, 6))], 0
-    for action, seed in actions:
-        if action in ("undo", "redo"):
-            getattr(edits, action)()
-            here = min(max(here + (1 if action == "redo" else -1), 0), len(states) - 1)
-        else:
-            rng, state = np.random.default_rng(seed), states[here].copy()
-            for top in rng.integers(0, 3, 2):
-                where, sign, window = (
-                    rng.random((4, 6)) < 0.3,
-                    rng.choice([-1, 1]),
-                    np.s_[top : top + 4, :],
-                )
-                edits.mark(where, sign, window)
-                state[window][where] = sign
-            if action == "abort":
-                edits.abort()
-            elif edits.commit():
-                states, here = [*states[: here + 1], state], here + 1
-        np.testing.assert_array_equal(edits.marks, states[here])
 
 
 def test_settings_round_trip(tmp_path):

@@ -8,7 +8,6 @@ from qtpy.QtTest import QTest
 
 import stainsight as ss
 from stainsight.cli import main
-from stainsight.workflows.work import fingerprint
 
 GLASS = (15, 15)
 
@@ -258,7 +257,7 @@ def test_replaced_pixels_are_analysed_and_saved_as_the_new_image(user, field, tm
     user.settle()
     np.testing.assert_array_equal(user.mask, ss.find_rois(flipped).mask)
     user.press(user.tab("Correct").save, path=tmp_path / "w.stainsight")
-    assert ss.load_work(tmp_path / "w.stainsight").image == fingerprint(flipped)
+    assert ss.load_work(tmp_path / "w.stainsight").image == ss.Case(flipped).image.fingerprint
 
 
 def test_exports_hold_the_corrections_and_settings_reproduce(user, field, tmp_path):

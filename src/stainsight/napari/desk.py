@@ -12,13 +12,13 @@ from stainsight.core.arrays import Array
 from stainsight.core.cache import Progress
 from stainsight.core.grid import Grid, resample_labels
 from stainsight.napari import views
+from stainsight.napari.edits import Edits
 from stainsight.napari.keeper import Keeper
 from stainsight.napari.marked_labels import MarkedLabels
 from stainsight.napari.outputs import Outputs
 from stainsight.napari.review import Review
 from stainsight.napari.scoreboard import Scoreboard
 from stainsight.napari.source import Source, own_metadata
-from stainsight.regions.marks import Edits
 from stainsight.stains.result import Stains
 from stainsight.workflows.exports import describe_run
 

@@ -14,9 +14,9 @@ from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError
 from stainsight.core.grid import resample_labels
 from stainsight.napari.autosave import Autosave, autosave_folder
+from stainsight.napari.edits import Edits
 from stainsight.napari.marked_labels import MarkedLabels
-from stainsight.regions.marks import Edits
-from stainsight.workflows.work import WORK_SUFFIX, Work, fingerprint, load_work
+from stainsight.workflows.work import WORK_SUFFIX, Work, load_work
 
 if TYPE_CHECKING:
     from stainsight.napari.desk import Desk
@@ -58,7 +58,7 @@ class Keeper:
 
     def identify(self, analysis: Analysis) -> str:
         """The image's fingerprint. For a worker."""
-        return self._image or fingerprint(analysis.image)
+        return self._image or analysis.image.fingerprint
 
     def attach(self, image: str) -> None:
         """Once the image is known, look for what was left on it."""

@@ -13,8 +13,8 @@ from napari.layers import Labels
 from psygnal import Signal
 
 from stainsight.core.arrays import Array
+from stainsight.napari.edits import Edits
 from stainsight.regions.labels import label_regions, overridden
-from stainsight.regions.marks import Edits
 
 
 class MarkedLabels(Labels):
