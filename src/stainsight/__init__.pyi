@@ -47,8 +47,8 @@ from .stains.presets import preset_vectors as preset_vectors
 from .stains.presets import vector_angles as vector_angles
 from .stains.quality import stain_quality as stain_quality
 from .stains.result import Stains as Stains
-from .workflows.exports import export_figure as export_figure
 from .workflows.case import Case as Case
+from .workflows.exports import export_figure as export_figure
 from .workflows.exports import export_rois as export_rois
 from .workflows.exports import export_stains as export_stains
 from .workflows.picking import pick_vectors as pick_vectors
