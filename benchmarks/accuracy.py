@@ -1,54 +1,24 @@
-"""RoI accuracy on the four sets: fit on train, score test, with the same settings for all."""
+"""RoI accuracy of trained models and of hints: fit on train, score test, with the same settings for all."""
 
-import csv
 import importlib.util
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import baselines
 import cv2
 import numpy as np
 from common import arguments, table
+from fields import SETS, load, means
 from scipy import ndimage
 
 import stainsight as ss
 
-SETS = {
-    "glas": "colon_glas",
-    "ebhi": "colon_ebhi",
-    "lung": "lung_wsss4luad",
-    "lymph node": "lymphnode_camelyon",
-}
 DISC_RADIUS, DISC_COUNTS = 12, (2, 10, 20)
 
 
-@dataclass
-class Split:
-    images: list
-    masks: list
-    mpp: float | None
-
-
-def load(folder: Path, split: str) -> Split:
-    paths = sorted((folder / split / "images").iterdir())
-    masks = [ss.read_mask(folder / split / "masks" / path.name) for path in paths]
-    with (folder / "cases.csv").open() as file:
-        mpp = next(csv.DictReader(file))["microns_per_pixel"]
-    return Split([ss.read_image(path) for path in paths], masks, float(mpp) if mpp else None)
-
-
-def means(predictions, masks) -> np.ndarray:
-    scores = ss.mean_scores(ss.compare(p, m, 2) for p, m in zip(predictions, masks, strict=True))
-    return 100 * np.array([scores[n][0] for n in ("error", "sensitivity", "specificity", "dice")])
-
-
-def attention(train, test, **weights):
-    params = ss.RoiParams(attention=weights)
-    return [ss.find_rois(rgb, params, test.mpp).mask for rgb in test.images]
-
-
-def trained(train, test, method):
+def trained(train, test, method, scaled=True):
+    if not scaled:
+        train, test = replace(train, mpp=None), replace(test, mpp=None)
     model = ss.train(train.images, train.masks, 2, method, mpp=train.mpp)
     return [ss.find_rois(rgb, mpp=test.mpp, model=model).mask for rgb in test.images]
 
@@ -59,8 +29,7 @@ def forest(train, test):
 
 
 def resampled(train, test, zoom):
-    """Sets of unknown scale are given 0.5 µm/px, as only the ratio matters."""
-    mpp = train.mpp or 0.5
+    mpp = train.mpp
     model = ss.train(train.images, train.masks, 2, mpp=mpp)
     for rgb in test.images:
         method = cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC
@@ -70,14 +39,9 @@ def resampled(train, test, zoom):
 
 
 METHODS = {
-    "untrained": {
-        "Otsu on hematoxylin": lambda _, test: map(baselines.hematoxylin_threshold, test.images),
-        "attention (no training)": attention,
-        "attention without saliency": partial(attention, saliency=0),
-        "attention without disorder": partial(attention, disorder=0),
-    },
     "forest": {"Forest": forest},
     "trained": {name: partial(trained, method=name) for name in ("textons", "learned")},
+    "unscaled": {"learned, with no scale given": partial(trained, method="learned", scaled=False)},
     "deep": {"deep": partial(trained, method="deep")},
     "scale": {f"learned, fields resampled ×{z}": partial(resampled, zoom=z) for z in (0.5, 2)},
 }
@@ -93,8 +57,11 @@ def method_rows(sets, parts):
             yield [name, *results[:, 0], *results.mean(0)]
 
 
-def corrected(predict, mask):
-    """Mark the deepest point of each class, then of the remaining error, refitting each time."""
+def marked(predict, mask, discs):
+    """Mark the deepest point of each class, then of the remaining error, refitting each time.
+
+    Yields the hints and the result, from the second disc on.
+    """
     hints, (rows, columns) = np.zeros(mask.shape, np.int8), np.ogrid[: len(mask), : mask.shape[1]]
 
     def mark(area):
@@ -105,11 +72,15 @@ def corrected(predict, mask):
 
     mark(mask == 1)
     mark(mask == 0)
-    for count in range(2, DISC_COUNTS[-1] + 1):
+    for _ in range(2, discs + 1):
         found = predict(hints)
-        if count in DISC_COUNTS:
-            yield found
+        yield hints.copy(), found
         mark((found != (mask == 1)) & (mask != 2))
+
+
+def corrected(predict, mask):
+    results = [found for _, found in marked(predict, mask, DISC_COUNTS[-1])]
+    return [results[count - 2] for count in DISC_COUNTS]
 
 
 def our_strokes(rgb, mpp):
@@ -139,8 +110,7 @@ def correction_row(name, learner, sets):
 
 if __name__ == "__main__":
     options = arguments(__doc__, [*METHODS, "strokes", "forest-strokes"])
-    folders = [options.data / "roi" / name for name in SETS.values()]
-    sets = [(load(folder, "train"), load(folder, "test")) for folder in folders]
+    sets = [[load(options.data, name, split) for split in ("train", "test")] for name in SETS]
     head = ["Error", *SETS, "mean", "sensitivity", "specificity", "Dice"]
     table(head, method_rows(sets, options.only))
     learners = {"strokes": ("hints", our_strokes), "forest-strokes": ("Forest", forest_strokes)}

@@ -32,15 +32,19 @@ def fit_forest(features, targets, trees=50):
     return forest.fit(features, targets)
 
 
-def train_forest(images, masks):
-    """A pixel classifier in ilastik's manner."""
+def train_forest(images, masks, ignored=2):
+    """A random forest on scikit-image's features, which is how ilastik classifies pixels."""
     rng, features, targets = np.random.default_rng(0), [], []
     for rgb, mask in zip(images, masks, strict=True):
-        chosen = rng.choice(np.flatnonzero(mask != 2), PIXELS_A_FIELD)
+        chosen = rng.choice(np.flatnonzero(mask != ignored), PIXELS_A_FIELD)
         features.append(forest_features(rgb).reshape(mask.size, -1)[chosen])
         targets.append(mask.ravel()[chosen])
     return fit_forest(np.concatenate(features), np.concatenate(targets))
 
 
 def predict_forest(forest, features):
-    return forest.predict(features.reshape(-1, features.shape[-1])).reshape(features.shape[:2]) > 0
+    return forest_classes(forest, features) > 0
+
+
+def forest_classes(forest, features):
+    return forest.predict(features.reshape(-1, features.shape[-1])).reshape(features.shape[:2])

@@ -4,9 +4,9 @@ import tempfile
 from itertools import count
 from pathlib import Path
 
-import accuracy
 import baselines
 import cv2
+import fields
 import imagecodecs
 import numpy as np
 import tifffile
@@ -53,7 +53,7 @@ def write_slide(path, rgb, side):
 
 
 def scaling(data, paths, scratch):
-    field, train = tissue(data, FIELD), accuracy.load(data / "roi/colon_glas", "train")
+    field, train = tissue(data, FIELD), fields.load(data, "glas", "train")
     forest = baselines.train_forest(train.images[:4], train.masks[:4])
     (time,) = in_turn(
         [lambda: baselines.predict_forest(forest, baselines.forest_features(field))], 2
@@ -86,7 +86,7 @@ def agreement(data):
     yield "RoIs, tiled against untiled (Dice)", f"{ss.compare(tiled, whole.mask).dice:.3f}"
     error = np.mean((np.asarray(tiled.stains.concentrations) - whole.stains.concentrations) ** 2)
     yield "stains, tiled against untiled (dB)", float(-10 * np.log10(error + 1e-12))
-    train, test = (accuracy.load(data / "roi/colon_glas", split) for split in ("train", "test"))
+    train, test = (fields.load(data, "glas", split) for split in ("train", "test"))
     cases = [
         line.split(",") for line in (data / "roi/colon_glas/cases.csv").read_text().splitlines()
     ]
@@ -98,8 +98,8 @@ def agreement(data):
     found = ss.find_rois(ss.Slide([np.hstack(images)], test.mpp), model=model)
     joined = np.hsplit(resample_labels(found.mask, (516, 768 * len(own))), len(own))
     single = [ss.find_rois(rgb, mpp=test.mpp, model=model).mask for rgb in images]
-    yield f"error on a mosaic of one patient's {len(own)} fields", accuracy.means(joined, masks)[0]
-    yield "error on the same fields one by one", accuracy.means(single, masks)[0]
+    yield f"error on a mosaic of one patient's {len(own)} fields", fields.means(joined, masks)[0]
+    yield "error on the same fields one by one", fields.means(single, masks)[0]
 
 
 def panning(paths):

@@ -8,9 +8,9 @@ from functools import partial
 from importlib import import_module
 from pathlib import Path
 
-import accuracy
 import baselines
 import cv2
+import fields
 import numpy as np
 import shapely
 import tifffile
@@ -33,7 +33,7 @@ def against_peers(data, model):
             "`rgb2hed`",
             in_turn([partial(ss.separate, rgb), partial(rgb2hed, rgb)], rounds),
         )
-    rgb, train = tissue(data, FIELD), accuracy.load(data / "roi/colon_glas", "train")
+    rgb, train = tissue(data, FIELD), fields.load(data, "glas", "train")
     jobs = [lambda: every_map(ss.find_rois(rgb)), lambda: baselines.recipe(rgb)]
     yield "`find_rois`, untrained", "the recipe", in_turn(jobs, 3)
     forest = baselines.train_forest(train.images, train.masks)
