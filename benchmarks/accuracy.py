@@ -1,4 +1,4 @@
-"""RoI accuracy of trained models and of hints: fit on train, score test, with the same settings for all."""
+"""RoI accuracy of models and of hints: fit on train, score test, with one set of settings."""
 
 import importlib.util
 from dataclasses import replace

@@ -11,8 +11,10 @@ from sklearn.metrics import recall_score
 
 import stainsight as ss
 
-TISSUES = ("benign/colon_n", "benign/lung_n", "tumour/colon_aca", "tumour/lung_aca", "tumour/lung_scc",
-           "benign/prostate_gland", "tumour/prostate_tumor")  # fmt: skip
+TISSUES = (
+    *("benign/colon_n", "benign/lung_n", "benign/prostate_gland"),
+    *("tumour/colon_aca", "tumour/lung_aca", "tumour/lung_scc", "tumour/prostate_tumor"),
+)
 TILE, MOSAIC_MPP = 300, 0.6
 
 

@@ -28,6 +28,27 @@ _KIND, _VERSION = "settings", 2
 class RoiParams(RegionParams):
     """How to find RoIs: the region parameters, and a group for each earlier stage.
 
+    Every parameter has a default, so give only those that should differ. Lengths are in µm and
+    areas in µm². `stainsight parameters` lists them all, with their ranges.
+
+    Parameters
+    ----------
+    prior : {"tumour", "attention"}
+        What is marked before anything has been taught.
+    threshold : float
+        A pixel whose score, from 0 to 1, is above this is RoI.
+    min_area, fill_holes : float
+        Smaller regions are removed, and smaller holes are filled in.
+    smoothing, resolution : float
+        The blur of the score, and the pixel size of the maps.
+    stains, tissue, saliency, disorder, structures, attention : dict or parameter model
+        The parameters of each earlier stage.
+
+    Raises
+    ------
+    StainsightError
+        If a name is unknown or a value is out of range.
+
     Examples
     --------
     >>> params = RoiParams(threshold=0.6, disorder={"window": 30})
@@ -83,6 +104,12 @@ def _parameters(model: type[Params], prefix: str = "") -> dict[str, FieldInfo]:
 PARAMETERS = _parameters(RoiParams)
 
 
+def label(name: str) -> str:
+    """A parameter as the dock calls it."""
+    field = PARAMETERS[name]
+    return f"{field.title} ({unit(field)})" if unit(field) else str(field.title)
+
+
 def stage_rank(name: str) -> int:
     """How early a parameter's stage runs; changing it recomputes every later one."""
     stages = ("stains", "resolution", "tissue", "saliency", "disorder", "structures", "attention")
@@ -112,33 +139,70 @@ def format_value(value: Any, digits: int = 6) -> str:
 
 def parameter_table() -> str:
     """The reference, in Markdown."""
-    intro = "Use these names with `--set`, `--vary` and `RoiParams.updated`."
+    intro = (
+        "The first column is each setting's label in the dock. Use the name beside it with\n"
+        "`--set`, `--vary` and `RoiParams.updated`."
+    )
     lines = [
         "# Parameters",
         "",
         intro,
         "",
-        "| Name | Default | Values | Meaning |",
-        "|---|---|---|---|",
+        "| In the dock | Name | Default | Values | Meaning |",
+        "|---|---|---|---|---|",
     ]
     for name, field in PARAMETERS.items():
         limits, options = bounds(field), choices(field)
-        values = f"{limits[0]:g} to {limits[1]:g} {unit(field)}" if limits else ", ".join(options)
-        default = format_value(field.default)
-        lines.append(f"| `{name}` | {default} | {values.strip()} | {field.description} |")
+        values = f"{limits[0]:g} to {limits[1]:g}" if limits else ", ".join(options)
+        cells = (label(name), f"`{name}`", format_value(field.default), values)
+        lines.append(f"| {' | '.join(cells)} | {field.description} |")
     return "\n".join(lines)
 
 
 def save_params(
     path: str | Path, params: RoiParams, *, mpp: float | None = None, overwrite: bool = False
 ) -> None:
-    """Write settings as JSON. `mpp` records a scale that was set by hand."""
+    """Write settings as JSON, for `load_params`, the dock or `stainsight find --params`.
+
+    Parameters
+    ----------
+    path : str or Path
+        The file to write.
+    params : RoiParams
+        The settings.
+    mpp : float, optional
+        A scale in µm/px that was set by hand, to keep with them.
+    overwrite : bool
+        Whether an existing file may be replaced.
+
+    Raises
+    ------
+    StainsightError
+        If the file exists, or cannot be written.
+    """
     document = stamped(_KIND, _VERSION, {"params": params.model_dump(mode="json"), "mpp": mpp})
     write_text(path, json.dumps(document, indent=1), overwrite=overwrite)
 
 
 def load_params(path: str | Path) -> tuple[RoiParams, float | None]:
-    """Read a settings file, or QuPath's stain JSON: the parameters, and µm/px if it holds one."""
+    """Read settings. Those from release 0.1.0 get `prior="attention"`, which they were made with.
+
+    Parameters
+    ----------
+    path : str or Path
+        A settings file, or QuPath's stain JSON.
+
+    Returns
+    -------
+    params : RoiParams
+    mpp : float or None
+        The scale in µm/px, if the file holds one.
+
+    Raises
+    ------
+    StainsightError
+        If the file is neither of these, is damaged, or comes from a later release.
+    """
     with naming(path):
         document = parse_json(read_bytes(path, 2**20))
         if is_qupath_stains(document):

@@ -10,6 +10,7 @@ from stainsight.core.filters import blur_within, disc, tissue_sample
 from stainsight.core.parameters import Params, setting
 
 _SMOOTHING_UM = 5.0
+_OTSU_LEVELS = 4095
 _LEAST_HEMATOXYLIN = 0.02
 
 
@@ -47,12 +48,10 @@ def attention_map(
 def split_attention(attention: Array, tissue: Array) -> tuple[float, float]:
     """Otsu's threshold within the tissue, and the spread of attention there."""
     values = tissue_sample(attention, tissue)
-    levels = np.rint(values * 4095).astype(np.intp)
-    counts = np.bincount(levels, minlength=2)
-    below, moment = counts.cumsum(), (counts * np.arange(len(counts))).cumsum()
-    gap = moment[-1] / below[-1] * below - moment
-    between = gap**2 / np.maximum(below * (below[-1] - below), 1)
-    return float(between.argmax() + 0.5) / 4095, max(float(values.std()), 0.01)
+    levels = np.rint(values * _OTSU_LEVELS).astype(np.uint16)
+    # OpenCV's, because importing scikit-image's takes longer than a whole field does.
+    level, _ = cv2.threshold(levels[None], 0, 1, cv2.THRESH_OTSU)
+    return (level + 0.5) / _OTSU_LEVELS, max(float(values.std()), 0.01)
 
 
 def attention_evidence(

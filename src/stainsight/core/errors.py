@@ -5,7 +5,12 @@ from contextlib import contextmanager
 
 
 class StainsightError(ValueError):
-    """Bad input. The message names the cause and the remedy."""
+    """Bad input. The message names the cause and the remedy.
+
+    Notes
+    -----
+    It is a `ValueError`. Any other error that the library raises is a fault of its own.
+    """
 
 
 @contextmanager

@@ -27,7 +27,7 @@ _BLOCKS_AN_IMAGE, _BLOCKS_A_LABEL = 600, 300
 # The prior's weight, where a stroke's is 1, and how fast similarity falls with distance. Strokes
 # of one class say nothing of where it ends, so they reach least far.
 _ONE_CLASS, _PRIOR_HOLDS, _PRIOR_FAILS = (0.9, 2.4), (0.9, 2.0), (0.55, 1.5)
-_NO_PRIOR = (0.0, 1.0)
+_NO_PRIOR = (0.0, 0.5)
 _TYPICAL_SQUARED_DISTANCE = 1.7
 _FARTHEST = 4.0  # in standard deviations, so that no one feature rules a distance
 _LEVELS = 127
@@ -123,10 +123,7 @@ def fit_correction(
         [_widened(own, class_count) for own in within_budget(images, MOST_STROKE_BLOCKS)]
     )
     labels, leans = marked.labels, marked.leans.astype(np.float32)
-    # The built-in prior knows one class. Strokes of each of several leave it nothing to add.
-    replaces_prior = (
-        not trained_prior and class_count > 1 and np.isin(range(1, class_count + 1), labels).all()
-    )
+    replaces_prior = not trained_prior and _outgrown(labels, leans)
     trust, falloff = _NO_PRIOR if replaces_prior else _regime(labels, leans)
     falloff *= metric.step**2
     centres = metric.embed((marked.features + CENTRING * metric.mean).T).T.astype(np.float32)
@@ -153,6 +150,18 @@ def _widened(examples: Examples, class_count: int) -> Examples:
     nowhere = np.minimum((leans.max(1, keepdims=True) - 1) / 2, 0)
     added = np.repeat(nowhere, class_count - leans.shape[1], 1)
     return replace(examples, leans=np.hstack([leans, added]))
+
+
+def _outgrown(labels: Array, leans: Array) -> bool:
+    """Whether strokes of each of several classes leave the one-class built-in prior nothing to add.
+
+    It still helps if background is marked too, and class 1 is the class that it favours.
+    """
+    classes = range(1, leans.shape[1] + 1)
+    if len(classes) == 1 or not np.isin(classes, labels).all():
+        return False
+    favoured = np.argmax([leans[labels == number, 0].mean() for number in classes])
+    return bool(labels.all() or favoured != 0)
 
 
 def _regime(labels: Array, leans: Array) -> tuple[float, float]:

@@ -32,17 +32,36 @@ def synthetic_field(
     noise: float = 2.0,
     background: tuple[int, int, int] = (246, 244, 247),
 ) -> SyntheticField:
-    """Draw tumour nests in fibrous stroma, with inflammation, glass and `noise` in grey levels."""
+    """Draw tumour nests in fibrous stroma, with inflammation and glass, at 0.5 µm/px.
+
+    Parameters
+    ----------
+    shape : (int, int)
+        Rows and columns.
+    seed : int
+        The same seed gives the same field.
+    vectors : (2, 3) array-like
+        The optical density of hematoxylin and of eosin, in red, green and blue.
+    noise : float
+        The standard deviation of the camera's noise, in grey levels.
+    background : (int, int, int)
+        The RGB colour of glass.
+
+    Returns
+    -------
+    SyntheticField
+        `rgb` is (H, W, 3) uint8, `tumour` is (H, W) bool, and `concentrations` is (2, H, W).
+    """
     rng = np.random.default_rng(seed)
     tissue = _tissue(rng, shape)
-    landscape = _field(rng, shape, 42)
+    landscape = _smooth_noise(rng, shape, 42)
     tumour = (landscape > np.quantile(landscape, 0.73)) & tissue
     stroma = tissue & ~tumour
-    inflamed = stroma & (_field(rng, shape, 45) > 1.0)
-    flow = _field(rng, shape, 150) * 40
+    inflamed = stroma & (_smooth_noise(rng, shape, 45) > 1.0)
+    flow = _smooth_noise(rng, shape, 150) * 40
 
     fibres = 0.5 + 0.5 * np.tanh(_fibres(rng, flow) + 0.6)
-    hematoxylin = np.where(tumour, 0.2 + 0.04 * _field(rng, shape, 4), 0.012 * stroma)
+    hematoxylin = np.where(tumour, 0.2 + 0.04 * _smooth_noise(rng, shape, 4), 0.012 * stroma)
     eosin = np.where(tumour, 0.2, stroma * (0.06 + 0.42 * fibres))
     for where, spacing, radii, density, angles in (
         (stroma, 52, (8.0, 2.2), 0.6, flow),
@@ -50,7 +69,7 @@ def synthetic_field(
         (tumour, 15, (8.5, 5.5), 0.62, None),
     ):
         nuclei = _nuclei(rng, where, spacing, radii, angles)
-        chromatin = density * nuclei * (1 + 0.16 * _field(rng, shape, 1.2))
+        chromatin = density * nuclei * (1 + 0.16 * _smooth_noise(rng, shape, 1.2))
         hematoxylin = np.where(nuclei > 0, chromatin, hematoxylin)
         eosin = np.where(nuclei > 0, 0.02, eosin)
 
@@ -62,19 +81,19 @@ def synthetic_field(
     return SyntheticField(rgb, unit, concentrations, tumour, background)
 
 
-def _field(rng: np.random.Generator, shape: tuple[int, ...], sigma: float) -> Array:
+def _smooth_noise(rng: np.random.Generator, shape: tuple[int, ...], sigma: float) -> Array:
     """Smooth noise of unit variance."""
     step = max(1, int(sigma / 3))
     coarse = rng.standard_normal((shape[0] // step + 2, shape[1] // step + 2), np.float32)
     coarse = cv2.GaussianBlur(coarse, (0, 0), sigma / step)
-    field = cv2.resize(coarse, shape[::-1], interpolation=cv2.INTER_CUBIC)
-    return (field - field.mean()) / (field.std() + 1e-9)
+    noise = cv2.resize(coarse, shape[::-1], interpolation=cv2.INTER_CUBIC)
+    return (noise - noise.mean()) / (noise.std() + 1e-9)
 
 
 def _tissue(rng: np.random.Generator, shape: tuple[int, int]) -> Array:
     """Everything but one ragged corner of glass."""
     rows, columns = np.ogrid[: shape[0], : shape[1]]
-    return rows / shape[0] + columns / shape[1] + 0.05 * _field(rng, shape, 25) > 0.5
+    return rows / shape[0] + columns / shape[1] + 0.05 * _smooth_noise(rng, shape, 25) > 0.5
 
 
 def _fibres(rng: np.random.Generator, flow: Array) -> Array:
