@@ -60,7 +60,12 @@ class RoiParams(RegionParams):
         "attention", "Look for", "What is marked before anything has been taught.", main=True
     )
     resolution: float = setting(
-        2.0, "Resolution", "The pixel size of the attention maps.", unit="µm", ge=0.5, le=32
+        2.0,
+        "Resolution",
+        "The size of a pixel in the saliency, disorder and score maps.",
+        unit="µm",
+        ge=0.5,
+        le=32,
     )
     stains: StainParams = Field(default_factory=StainParams)
     tissue: TissueParams = Field(default_factory=TissueParams)
@@ -153,7 +158,7 @@ def parameter_table() -> str:
     ]
     for name, field in PARAMETERS.items():
         limits, options = bounds(field), choices(field)
-        values = f"{limits[0]:g} to {limits[1]:g}" if limits else ", ".join(options)
+        values = f"{limits[0]:,.10g} to {limits[1]:,.10g}" if limits else ", ".join(options)
         cells = (label(name), f"`{name}`", format_value(field.default), values)
         lines.append(f"| {' | '.join(cells)} | {field.description} |")
     return "\n".join(lines)

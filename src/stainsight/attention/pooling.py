@@ -17,13 +17,25 @@ _LEAST_HEMATOXYLIN = 0.02
 class AttentionParams(Params):
     """How the cues combine. Each weight is an exponent, so 0 leaves its cue out."""
 
-    saliency: float = setting(0.15, "Saliency weight", "How much saliency counts.", ge=0, le=2)
-    disorder: float = setting(0.3, "Disorder weight", "How much disorder counts.", ge=0, le=2)
+    saliency: float = setting(
+        0.15, "Saliency weight", "How much saliency counts in attention.", ge=0, le=2
+    )
+    disorder: float = setting(
+        0.3, "Disorder weight", "How much disorder counts in attention.", ge=0, le=2
+    )
     hematoxylin: float = setting(
-        0.5, "Hematoxylin weight", "How much hematoxylin density counts.", ge=0, le=2
+        0.5,
+        "Hematoxylin weight",
+        "How much the density of hematoxylin counts in attention.",
+        ge=0,
+        le=2,
     )
     pooling: float = setting(
-        0.3, "Pooling", "The share of a pixel's attention that its structure sets.", ge=0, le=1
+        0.3,
+        "Pooling",
+        "How far each pixel's attention is drawn to the mean of its structure.",
+        ge=0,
+        le=1,
     )
 
 

@@ -27,10 +27,22 @@ class SaliencyParams(Params):
     """The share of each conspicuity map in saliency."""
 
     intensity: float = setting(
-        1.0, "Intensity contrast", "Weight of intensity contrast.", ge=0, le=4
+        1.0,
+        "Intensity contrast",
+        "How much a contrast of light and dark counts in saliency.",
+        ge=0,
+        le=4,
     )
-    colour: float = setting(1.0, "Colour contrast", "Weight of colour opponency.", ge=0, le=4)
-    orientation: float = setting(1.0, "Orientation contrast", "Weight of Gabor energy.", ge=0, le=4)
+    colour: float = setting(
+        1.0, "Colour contrast", "How much a contrast of colour counts in saliency.", ge=0, le=4
+    )
+    orientation: float = setting(
+        1.0,
+        "Orientation contrast",
+        "How much a contrast in the direction of texture counts in saliency.",
+        ge=0,
+        le=4,
+    )
 
 
 @dataclass(frozen=True)

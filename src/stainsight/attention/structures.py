@@ -24,10 +24,20 @@ class StructureParams(Params):
     """How tissue is divided into structures."""
 
     size: float = setting(
-        20.0, "Structure size", "The width of the smallest structure.", unit="µm", ge=4, le=200
+        20.0,
+        "Structure size",
+        "The tissue is divided into structures at least this wide.",
+        unit="µm",
+        ge=4,
+        le=200,
     )
     merging: float = setting(
-        1.0, "Merging", "How readily similar neighbours join.", unit="×", ge=0.1, le=20
+        1.0,
+        "Merging",
+        "The higher this is, the more readily similar structures merge.",
+        unit="×",
+        ge=0.1,
+        le=20,
     )
 
 
