@@ -17,9 +17,12 @@ from stainsight.attention.tissue import TissueParams
 from stainsight.core.errors import StainsightError, naming
 from stainsight.core.parameters import Params, bounds, choices, setting, unit
 from stainsight.io.atomic import read_bytes, write_text
+from stainsight.io.formats import IMAGE_SUFFIXES, has_suffix
+from stainsight.io.images import read_image
 from stainsight.io.qupath_stains import is_qupath_stains, parse_qupath_stains
 from stainsight.io.versioned import parse_json, stamped, unstamped, version_1_settings
 from stainsight.regions.labels import RegionParams
+from stainsight.stains.blank_field import is_packed
 from stainsight.stains.params import StainParams
 
 _KIND, _VERSION = "settings", 2
@@ -91,6 +94,8 @@ class RoiParams(RegionParams):
             if name not in PARAMETERS:
                 near = difflib.get_close_matches(name, PARAMETERS, cutoff=0.5) or PARAMETERS
                 raise StainsightError(f"There is no parameter {name!r}. Try: {', '.join(near)}.")
+            if name == "stains.blank_field" and isinstance(value, str | Path):
+                value = value if is_packed(value) else read_image(value)
             group, _, field = name.rpartition(".")
             (values[group] if group else values)[field] = value
         return type(self)(**values)
@@ -124,7 +129,9 @@ def stage_rank(name: str) -> int:
 
 
 def parse_value(text: str) -> Any:
-    """A parameter as typed: nothing or `auto`, one word or number, or lists with `;` between."""
+    """A parameter as typed: nothing or `auto`, a word, number or image file, or lists with `;`."""
+    if has_suffix(text.strip(), IMAGE_SUFFIXES):
+        return text.strip()
     rows = [row.replace(",", " ").split() for row in text.split(";")]
     if len(rows) > 1:
         return rows

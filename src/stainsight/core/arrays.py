@@ -12,6 +12,10 @@ Array: TypeAlias = NDArray[Any]
 MAX_PIXELS = 2**28
 MAX_CLASSES = 32
 _ROWS_AT_ONCE = 256
+_LEVEL_SAMPLE = 2**18
+_HOT_SHARE = 0.005  # more than any usable sensor has, and enough for a scale bar too
+_FLOAT_SLACK = 1.25  # interpolation leaves floats a little over their range
+_DIMMEST_8_BIT = 16  # floats that stay below this are ratios to some white, not grey levels
 
 
 def read_only(array: Array) -> Array:
@@ -111,7 +115,7 @@ def _to_uint8(pixels: Array, white: float | None) -> Array:
     low, high = float(pixels.min()), float(pixels.max())
     if not (np.isfinite(low) and np.isfinite(high)):
         raise StainsightError("The image holds NaN or infinite values. Replace them with white.")
-    white = white or white_level(high, pixels.dtype)
+    white = white or white_level(pixels)
     if low < -0.25 * white:
         raise StainsightError(f"The image holds negative values ({low:g}); it needs intensities.")
     result = np.empty(pixels.shape, np.uint8)
@@ -122,15 +126,24 @@ def _to_uint8(pixels: Array, white: float | None) -> Array:
     return result
 
 
-def white_level(brightest: float, dtype: np.dtype[Any]) -> float:
-    """Brightfield images are bright, so the brightest value gives away the bit depth in use."""
-    # Interpolation leaves floats a little over their range.
-    slack = 1.25 if dtype.kind == "f" else 1
-    levels = [1] * (dtype.kind == "f") + [2**bits - 1 for bits in (8, 10, 12, 14, 16, 32)]
+def white_level(pixels: Array) -> float:
+    """The top of the range in use. Brightfield images are bright, so their values give it away.
+
+    Zeros say nothing of it, and nor do the few brightest values, which may be hot pixels.
+    """
+    step = 1 + int((pixels.size / _LEVEL_SAMPLE) ** 0.5)
+    sample = pixels[::step, ::step]
+    lit = sample[sample > 0]
+    brightest = float(np.quantile(lit, 1 - _HOT_SHARE, method="lower")) if lit.size else 0.0
+    levels: list[float] = [2**bits - 1 for bits in (8, 10, 12, 14, 16, 32)]
+    if pixels.dtype.kind == "f":
+        if _FLOAT_SLACK < brightest < _DIMMEST_8_BIT:
+            return brightest
+        levels, brightest = [1, *levels], brightest / _FLOAT_SLACK
     for level in levels:
-        if brightest <= level * slack:
+        if brightest <= level:
             return level
-    raise StainsightError(f"The image holds values up to {brightest:g}. Scale it to 0–255.")
+    raise StainsightError(f"The image holds values up to {pixels.max():g}. Scale it to 0–255.")
 
 
 def _over_glass(rgb: Array, alpha: Array) -> Array:

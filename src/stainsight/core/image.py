@@ -114,8 +114,9 @@ class Slide:
         white, coarsest = None, self._sources[-1]
         if coarsest.dtype != np.uint8:  # one bit depth for all tiles, however dark one is
             rows = range(0, coarsest.shape[0], 1 + coarsest.shape[0] // 8)
-            brightest = max(float(np.asarray(coarsest[y : y + 16])[..., :3].max()) for y in rows)
-            white = white_level(brightest, coarsest.dtype)
+            white = white_level(
+                np.vstack([np.asarray(coarsest[y : y + 16])[..., :3] for y in rows])
+            )
 
         def as_uint8(source: Any) -> LazyImage:
             def read(top: int, bottom: int, left: int, right: int) -> Array:

@@ -1,36 +1,100 @@
-"""The colour of glass, taken only from real glass."""
+"""The colour of bare glass, which holds an image's exposure and its colour cast."""
 
 import numpy as np
 
+from stainsight.core.arrays import Array
 from stainsight.stains.density import WHITE
 from stainsight.stains.sampling import Spots, quantile
 
-_DIMMEST = 110
-_FLAT = 22
+_PALEST = 0.995  # a quantile, so that hot pixels are not the palest thing in view
+_USUAL_GLASS = 245.0
+_DIMMEST_SCAN = 220.0  # no scanner exposes its glass lower
+_PALEST_TISSUE = np.array([0.99, 0.95, 0.98], np.float32)  # the light that it lets through
+_DARKEST_LAMP = 16  # below this the image is black, not dim
+
+_FLAT = 22  # grey levels of green at the usual exposure
+_CAMERA_NOISE = 9  # grey levels, which do not shrink with the exposure
 _STRONGEST_CAST = 1.22  # the brightest channel over the dimmest
 _STAIN_TINT = 1.05  # red or blue over green
+_LARGE, _SMALL = 0.015, 0.003  # shares of the image
+_FEATURELESS = 0.88  # in a field of glass alone, the darker spots over the palest
+_PINKEST_LAMP = 1.5  # beyond this, a featureless field is a sheet of stain
 
 
-def estimate_background(spots: Spots) -> tuple[float, ...]:
-    """Glass is flat, the brightest thing in view and nearly neutral; without any, assume white.
+def estimate_background(spots: Spots, lamp: Array | None = None) -> tuple[float, ...]:
+    """The colour of glass if there is any, and otherwise of the light behind the tissue.
+
+    `lamp` is the colour of a blank field, if the user has one.
+    """
+    # Pure white is an area that was never scanned, or glass too bright to measure.
+    white = spots.colour.min(0) >= 255
+    has_white = np.count_nonzero(white) >= _SMALL * len(white)
+    if has_white:
+        if white.all():
+            return WHITE
+        spots = spots.only(~white)
+    palest = quantile(spots.colour, _PALEST)
+    if palest.max() < _DARKEST_LAMP:
+        return WHITE
+    if lamp is None:
+        if _is_empty(spots, palest):
+            return _as_colour(quantile(spots.colour, 0.5))
+        lamp = _poor_lamp(palest)
+    if (glass := _glass(spots, lamp, beside_white=has_white)) is not None:
+        return _as_colour(glass)
+    return WHITE if lamp is None or has_white else _as_colour(lamp)
+
+
+def _is_empty(spots: Spots, palest: Array) -> bool:
+    if quantile(spots.colour[1], 0.02) < _FEATURELESS * palest[1] - _CAMERA_NOISE / 3:
+        return False
+    return not _could_be_stain(palest) or palest.max() <= _PINKEST_LAMP * palest[1]
+
+
+def _could_be_stain(colour: Array) -> bool:
+    """Under white light both stains take most from green, and even eosin lets more blue by."""
+    red, green, blue = np.log10(np.maximum(colour, 1)).tolist()
+    return red - green > -0.02 and blue - green > 0.25 * max(red - green, 0) - 0.012
+
+
+def _poor_lamp(palest: Array) -> Array | None:
+    """The light's colour, if no tissue could look like this in good white light."""
+    if not _could_be_stain(palest):
+        return palest / _PALEST_TISSUE
+    # Stain dims every channel, by about a third of the extra that it takes from green.
+    brightest = float(palest.max())
+    exposure = brightest * (brightest / max(float(palest[1]), 1)) ** 0.35
+    return np.full(3, exposure, np.float32) if exposure < _DIMMEST_SCAN else None
+
+
+def _glass(spots: Spots, lamp: Array | None, *, beside_white: bool) -> Array | None:
+    """Glass is flat, the brightest thing in view, and near the colour of the lamp.
 
     A pink or blue area could be pale stain, so it must be larger and flatter to count. No stain
     is green, so a green one need not be flat.
     """
-    brightness = spots.colour.sum(0) / 3
-    bright = brightness >= max(0.9 * float(quantile(brightness, 0.98)), _DIMMEST)
-    red, green, _ = spots.colour
-    high = spots.colour.max(0)
-    pale = bright & (high <= _STRONGEST_CAST * spots.colour.min(0))
+    colour, flat = spots.colour, float(_FLAT)
+    if lamp is not None:
+        colour = colour * (_USUAL_GLASS / np.maximum(lamp, 1))[:, None]
+        flat = max(_FLAT * float(lamp[1]) / _USUAL_GLASS, _CAMERA_NOISE)
+    brightness, high, green = colour.sum(0), colour.max(0), colour[1]
+    # Eosin that is any pinker dims the red too, so with red at its fullest the pink is the lamp's.
+    cast = np.where(spots.colour[0] >= _USUAL_GLASS, _PINKEST_LAMP, _STRONGEST_CAST)
+    pale = (brightness >= 0.9 * quantile(brightness, 0.98)) & (high <= cast * colour.min(0))
     unstained = pale & (high <= _STAIN_TINT * green)
-    near, far = spots.roughness <= _FLAT
-    greenish = pale & (green > 1.02 * red) & (high <= 1.02 * green)
-    for glass, least_share in ((pale & far, 0.015), (unstained & near, 0.003), (greenish, 0.003)):
+    near, far = spots.roughness <= flat
+    seen_red, seen_green, seen_blue = spots.colour
+    greenish = pale & (seen_green > 1.02 * seen_red) & (seen_blue <= 1.02 * seen_green)
+    kinds = [(pale & far, _LARGE), (unstained & near, _SMALL), (greenish, _SMALL)]
+    for glass, least_share in [(unstained & far, _LARGE)] if beside_white else kinds:
         found = np.count_nonzero(glass)
         if found < least_share * len(glass):
             continue
         level = quantile(green[glass], 0.9)  # both stains absorb green most
         if np.count_nonzero(green > level + 8) < 0.25 * found:
-            glass &= green >= 0.96 * level
-            return tuple(quantile(spots.colour.compress(glass, 1), 0.5).tolist())
-    return WHITE
+            return quantile(spots.colour.compress(glass & (green >= 0.96 * level), 1), 0.5)
+    return None
+
+
+def _as_colour(levels: Array) -> tuple[float, ...]:
+    return tuple(min(max(level, 2.0), 255.0) for level in levels.tolist())

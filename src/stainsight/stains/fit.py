@@ -8,10 +8,8 @@ import numpy as np
 from stainsight.core.arrays import Array, read_only
 from stainsight.core.threads import bands, map_threads
 from stainsight.stains import solver
-from stainsight.stains.density import density_table
 
-_TILE_HEIGHT, _TILE_WIDTH = 128, 1024
-_TOO_SMALL_TO_SHARE = 2**17
+_BAND_HEIGHT = 256
 
 
 @dataclass(frozen=True)
@@ -43,9 +41,9 @@ class StainFit:
         return 0 if self.posterior is None else 2 + min(self.posterior.iterations, 22)
 
     @cached_property
-    def table(self) -> Array:
-        """The optical density of each grey level against this background."""
-        return density_table(self.background)
+    def white(self) -> Array:
+        """log10 of the background."""
+        return np.log10(np.array(self.background, np.float32))
 
     @cached_property
     def gram(self) -> Array:
@@ -61,27 +59,15 @@ class StainFit:
     def apply(self, rgb: Array) -> Array:
         """The (n_stains, H, W) concentrations of any part of the image that this was fitted on."""
         rgb = read_only(np.ascontiguousarray(rgb).view())
-        height, width = rgb.shape[:2]
-        if height * width <= _TOO_SMALL_TO_SHARE:
-            return self._solve(rgb, 0, width)
-        out = np.empty((len(self.names), height, width), np.float32)
-
-        def solve_tile(tile: tuple[int, int, int, int]) -> None:
-            top, bottom, left, right = tile
-            y, x = max(top - self.halo, 0), max(left - self.halo, 0)
-            c = self._solve(rgb[y : bottom + self.halo], x, min(right + self.halo, width))
-            out[:, top:bottom, left:right] = c[:, top - y : bottom - y, left - x : right - x]
-
-        rows, columns = bands(height, _TILE_HEIGHT), bands(width, _TILE_WIDTH)
-        map_threads(solve_tile, [(*row, *column) for row in rows for column in columns])
-        return out
-
-    def _solve(self, rows: Array, left: int, right: int) -> Array:
-        plain = np.empty((len(self.names), len(rows), right - left), np.float32)
-        solver.unmix(rows, left, self.table, self.inverse, plain)
+        out = np.empty((len(self.names), *rgb.shape[:2]), np.float32)
         if (posterior := self.posterior) is None:
-            return plain
-        c, strength = plain.copy(), posterior.alpha / posterior.beta
-        for _ in range(posterior.iterations):
-            solver.sweep(c, plain, self.gram, strength, posterior.gradient_variance)
-        return c
+            prior = np.zeros(0), np.zeros(0), 0
+        else:
+            strength = posterior.alpha / posterior.beta
+            prior = strength, posterior.gradient_variance, posterior.iterations
+        constants = (self.white, self.inverse, self.gram, *prior)
+        map_threads(
+            lambda rows: solver.separate_rows(rgb, *constants, *rows, self.halo, out),
+            bands(len(rgb), _BAND_HEIGHT),
+        )
+        return out

@@ -1,4 +1,4 @@
-"""Telling stain from pen, ink and the black of a field stop."""
+"""Telling stain from pen, ink and other black."""
 
 import cv2
 import numpy as np
@@ -9,15 +9,25 @@ from stainsight.core.threads import kernel
 from stainsight.stains.density import density_table
 from stainsight.stains.sampling import FAR, NEAR, Spots
 
-_FAINTEST, _PALEST_PEN = 0.12, 0.28
+# Optical densities.
+_FAINTEST = 0.12  # the hue of anything paler is mostly noise
+_PALEST_PEN = 0.28  # in red; stroma with an odd hue is paler
+_BLACK = 1.1  # in every channel, which no stain reaches
+# Ratios to the density in green, which both stains absorb most. Hematoxylin may come near it in
+# red and eosin in blue, but no mix of them does in both.
+_GREY_RED, _GREY_BLUE = 0.8, 0.82
+_INK_BLUE = 0.97  # grey beyond doubt, even in a single spot
+_CYAN_RED = 1.2
+_PEN_REACH = 22  # pixels; wider than a nucleus
+_LEAST_PEN = 0.002  # a share of the spots; fewer are chance clusters of dark nuclei
 _GLASS, _STAIN, _NEAR_ODD, _PEN, _INK = range(5)
 
 
 @kernel
 def has_odd_hue(red: float, green: float, blue: float) -> bool:
     """Whether an optical density is grey, black, green or cyan, which tissue seldom is."""
-    grey = (blue > 0.82 * green) & (red > 0.8 * green)
-    return (red > _FAINTEST) & (grey | (red > 1.2 * green) | (min(red, green, blue) > 1.1))
+    grey = (blue > _GREY_BLUE * green) & (red > _GREY_RED * green)
+    return (red > _FAINTEST) & (grey | (red > _CYAN_RED * green) | (min(red, green, blue) > _BLACK))
 
 
 def stained_spots(rgb: Array, spots: Spots, background: ArrayLike) -> tuple[Array, Array]:
@@ -25,7 +35,7 @@ def stained_spots(rgb: Array, spots: Spots, background: ArrayLike) -> tuple[Arra
     density = np.log10(np.asarray(background, np.float32)[:, None] / np.maximum(spots.colour, 1))
     kind = _classify(rgb, density_table(background), spots.position, density)
     # One nucleus may have an odd hue. Pen is wide, and its fading edge must go with it.
-    if np.count_nonzero(kind == _PEN) > 0.002 * len(kind):
+    if np.count_nonzero(kind == _PEN) > _LEAST_PEN * len(kind):
         keep = (kind == _STAIN) & ~_beside(spots.position, kind == _PEN)
     else:
         keep = (kind == _STAIN) | (kind == _NEAR_ODD)
@@ -51,12 +61,12 @@ def _classify(rgb: Array, table: Array, position: Array, density: Array) -> Arra
         y, x = position[i, 0], position[i, 1]
         odd = int(has_odd_hue(red, green, blue)) + _odd_around(rgb, table, y, x, FAR, FAR)
         if (
-            odd == 5
-            and _odd_around(rgb, table, y, x, NEAR, 22) + _odd_around(rgb, table, y, x, 22, NEAR)
-            == 8
+            odd == 5  # the spot and all four corners
+            and _odd_around(rgb, table, y, x, NEAR, _PEN_REACH) == 4
+            and _odd_around(rgb, table, y, x, _PEN_REACH, NEAR) == 4
         ):
             kind[i] = _PEN
-        elif blue > 0.97 * green and red > 0.8 * green:
+        elif blue > _INK_BLUE * green and red > _GREY_RED * green:
             kind[i] = _INK
         else:
             kind[i] = _NEAR_ODD if odd else _STAIN

@@ -1,11 +1,13 @@
 """Parameters of stain separation."""
 
+from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 
 from stainsight.core.parameters import Params, setting
+from stainsight.stains.blank_field import is_packed, pack
 from stainsight.stains.presets import NAMES, StainSet, are_distinct
 
 _Weight = Annotated[float, Field(gt=0, le=1e30)]
@@ -13,49 +15,116 @@ _Level = Annotated[float, Field(gt=1, le=255)]
 
 
 class StainParams(Params):
-    """How to separate stains. What is left out comes from the image."""
+    """How to separate stains. What is left out is estimated from the image.
+
+    Parameters
+    ----------
+    method : {"variational", "least_squares", "ruifrok", "macenko", "vahadane"}
+        Only "variational" smooths. The last three find their vectors as their authors do.
+    stains : {"H&E", "H-DAB", "H&E-DAB"}
+        The stains on the slide.
+    reference : {"image", "preset"}
+        Where the vectors come from if `vectors` is not given.
+    smoothing : float
+        A factor on `alpha`, from 0 for no smoothing to 10.
+    vectors : array_like of shape (n_stains, 3), optional
+        The RGB optical density of each stain, of any length.
+    background : array_like of shape (3,), optional
+        The RGB colour of glass, up to 255, where the light is brightest.
+    light : {"estimated", "even"}
+        Whether uneven light is looked for and corrected, or the light is taken to be even.
+    blank_field : array_like of shape (H, W, 3), optional
+        A photograph of empty glass from the same camera and lamp, to use in place of the
+        estimated light. It is kept as a small picture, packed into text.
+    alpha, gamma : float or array_like of shape (n_stains,), optional
+        The weight of the total-variation prior, and the confidence in each reference vector.
+    beta : float, optional
+        The precision of the noise, in optical density to the power -2.
+    tolerance : float, optional
+        The squared relative change of the concentrations at which iteration stops.
+    max_iterations : int
+        The most iterations to run.
+
+    Raises
+    ------
+    StainsightError
+        If a value is out of range, the vectors are negative or too alike, or the blank field is
+        dark or shows tissue.
+    """
 
     method: Literal["variational", "least_squares", "ruifrok", "macenko", "vahadane"] = setting(
         "variational",
         "Method",
-        "`variational` has the total-variation prior and `least_squares` does not. The other "
-        "three find vectors in their own way, then use least squares.",
+        "`variational` smooths away noise as it separates, and `least_squares` does not. The "
+        "other three find the stains' colours as their authors do, and do not smooth.",
     )
-    stains: StainSet = setting("H&E", "Stains", "The stains on the slide.", main=True)
+    stains: StainSet = setting(
+        "H&E", "Stains", "Choose the stains that are on the slide.", main=True
+    )
     reference: Literal["image", "preset"] = setting(
-        "image", "Vectors from", "Where reference vectors come from if none are given.", main=True
+        "image",
+        "Vectors from",
+        "A stain's vector is its colour. Unless you give the vectors, they are estimated from the "
+        "image or taken from a published preset.",
+        main=True,
     )
     smoothing: float = setting(
         1.0,
         "Smoothing",
-        "Scales α. At 1 smoothing follows the image's noise; at 0 there is none.",
+        "At 1, the stains are smoothed as much as the image's noise calls for. At 0, they are not "
+        "smoothed at all.",
         unit="×",
         main=True,
         ge=0,
         le=10,
     )
     vectors: tuple[tuple[float, float, float], ...] | None = setting(
-        None, "Vectors", "One RGB optical density a stain. They stay fixed unless γ is given."
+        None,
+        "Vectors",
+        "Give the red, green and blue optical density of each stain. These colours stay fixed "
+        "unless you also give γ.",
     )
     background: tuple[_Level, _Level, _Level] | None = setting(
-        None, "Background", "The RGB colour of glass; white if the image shows none."
+        None,
+        "Background",
+        "Give the RGB colour of glass where the light is brightest. Otherwise it is estimated, and "
+        "it is white in a well-lit image that shows no glass.",
+    )
+    light: Literal["estimated", "even"] = setting(
+        "estimated",
+        "Light",
+        "With `estimated`, uneven light is corrected if the image shows any. With `even`, it is "
+        "not looked for.",
+    )
+    blank_field: str | None = setting(
+        None,
+        "Blank field",
+        "Give an image file of empty glass, taken with the same camera and lamp. It is used in "
+        "place of the estimated light, and the settings keep a small copy of it.",
     )
     alpha: tuple[_Weight, ...] | None = setting(
-        None, "α", "The weight of each stain's total-variation prior; one value serves all."
+        None, "α", "A higher α smooths a stain more. Give one value for each stain, or one for all."
     )
     beta: Annotated[float, Field(ge=1e-3, le=1e12)] | None = setting(
-        None, "β", "The precision of the noise in optical density."
+        None,
+        "β",
+        "β is one over the variance of the noise in optical density. A higher β smooths less.",
     )
     gamma: tuple[_Weight, ...] | None = setting(
-        None, "γ", "Confidence in each reference vector; one value serves all."
+        None,
+        "γ",
+        "A higher γ holds a vector closer to where it started. Give one value for each stain, or "
+        "one for all.",
     )
     tolerance: Annotated[float, Field(ge=1e-12, le=1e-2)] | None = setting(
         None,
         "Tolerance",
-        "Stop when the squared relative change of every stain falls below this. Left out, it is "
-        "the paper's 1e-4 if β is estimated, and 1e-7, for the exact answer, if β is given.",
+        "Separation stops when the squared relative change of every stain falls below this. It "
+        "is the paper's 1e-4 by default, or 1e-7 if you give β.",
     )
-    max_iterations: int = setting(50, "Iterations", "Stop after this many.", ge=1, le=500)
+    max_iterations: int = setting(
+        50, "Iterations", "Separation stops after this many iterations at most.", ge=1, le=500
+    )
 
     @classmethod
     def paper(cls, **others: Any) -> Self:
@@ -77,6 +146,15 @@ class StainParams(Params):
     @classmethod
     def _accept_arrays_and_scalars(cls, value: Any) -> Any:
         return None if value is None else np.atleast_1d(value).tolist()
+
+    @field_validator("blank_field", mode="before")
+    @classmethod
+    def _pack_blank_field(cls, value: Any) -> str | None:
+        if value is None or is_packed(value):
+            return value
+        if isinstance(value, str | PurePath):
+            raise ValueError("give the image itself, as `read_image` returns it")
+        return pack(value)
 
     @model_validator(mode="after")
     def _check_stains(self) -> Self:

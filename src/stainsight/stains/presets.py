@@ -29,7 +29,20 @@ _RUIFROK = {
 
 
 def preset_vectors(stains: StainSet = "H&E", *, ruifrok: bool = False) -> Array:
-    """Unit rows, hematoxylin first."""
+    """Published stain vectors.
+
+    Parameters
+    ----------
+    stains : {"H&E", "H-DAB", "H&E-DAB"}
+        The set of stains.
+    ruifrok : bool
+        Take Ruifrok and Johnston's vectors (2001) in place of QuPath's. Three stains always do.
+
+    Returns
+    -------
+    ndarray of shape (n_stains, 3)
+        Each stain's RGB optical density, of length 1, with hematoxylin first.
+    """
     # QuPath's eosin lies too near the plane of the other two to be told apart from both.
     table = _RUIFROK if ruifrok or stains == "H&E-DAB" else _QUPATH
     return unit([table[name] for name in NAMES[stains]])
@@ -42,7 +55,18 @@ def unit(vectors: ArrayLike) -> Array:
 
 
 def vector_angles(vectors: ArrayLike, truth: ArrayLike) -> Array:
-    """The angle in degrees between each vector and its counterpart."""
+    """How far each stain vector lies from its counterpart.
+
+    Parameters
+    ----------
+    vectors, truth : array_like of shape (..., 3)
+        RGB optical densities. Their lengths do not matter.
+
+    Returns
+    -------
+    ndarray of shape (...)
+        The angles in degrees.
+    """
     return np.degrees(np.arccos(np.minimum((unit(vectors) * unit(truth)).sum(-1), 1)))
 
 

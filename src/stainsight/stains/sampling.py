@@ -8,6 +8,7 @@ from stainsight.core.arrays import Array, read_only
 from stainsight.core.threads import kernel
 
 NEAR, FAR = 5, 14
+_FEWEST_SPOTS, _MOST_SPOTS = 2048, 8192
 _INCOHERENT = 60
 _PATCH_HEIGHT, _PATCH_WIDTH = 10, 20
 
@@ -20,9 +21,15 @@ class Spots:
     colour: Array  # (3, n) mean of 3×3 pixels
     roughness: Array  # (2, n) range of green among the near neighbours, and among all
 
+    def only(self, chosen: Array) -> "Spots":
+        """The spots where a boolean array is true."""
+        colour, roughness = self.colour.compress(chosen, 1), self.roughness.compress(chosen, 1)
+        return Spots(self.position.compress(chosen, 0), colour, roughness)
 
-def sample_spots(rgb: Array, count: int) -> Spots:
+
+def sample_spots(rgb: Array, count: int | None = None) -> Spots:
     """Spots on a low-discrepancy sequence, which cannot beat against a pattern in the image."""
+    count = count or min(max(rgb.shape[0] * rgb.shape[1] // 32, _FEWEST_SPOTS), _MOST_SPOTS)
     position = np.empty((count, 2), np.int64)
     colour, roughness = np.empty((3, count), np.float32), np.empty((2, count), np.float32)
     if _read_spots(rgb, 1, position, colour, roughness) > _INCOHERENT:

@@ -5,20 +5,22 @@ from stainsight.stains.background import estimate_background
 from stainsight.stains.classic import macenko_vectors, vahadane_vectors
 from stainsight.stains.fit import StainFit
 from stainsight.stains.foreign import stained_spots
+from stainsight.stains.light import Light
 from stainsight.stains.params import StainParams
 from stainsight.stains.presets import are_distinct, preset_vectors, unit
 from stainsight.stains.reference import estimate_vectors
 from stainsight.stains.sampling import sample_patches, sample_spots
 from stainsight.stains.variational import infer
 
-_MOST_SPOTS = 8192
 
-
-def fit_stains(rgb: Array, params: StainParams) -> StainFit:
-    """Take every global constant from a sample of the tissue."""
+def fit_stains(rgb: Array, params: StainParams, light: Light | None = None) -> StainFit:
+    """Take every global constant from a sample of the tissue, which `light` has corrected."""
     pixels = rgb.shape[0] * rgb.shape[1]
-    spots = sample_spots(rgb, min(max(pixels // 32, 2048), _MOST_SPOTS))
-    background = params.background or estimate_background(spots)
+    if light is not None and light.spots is not None:
+        spots, background = light.spots, light.glass
+    else:
+        spots = sample_spots(rgb)
+        background = params.background or estimate_background(spots)
     density, positions = stained_spots(rgb, spots, background)
     if len(positions) < len(spots.position) // 8:  # little tissue, so look more closely
         spots = sample_spots(rgb, 6 * len(spots.position))

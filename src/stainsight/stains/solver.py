@@ -10,6 +10,10 @@ import numpy as np
 from stainsight.core.arrays import Array
 from stainsight.core.threads import kernel
 
+# A polynomial for log10(1 + x), within 2e-7 for the fractions that grey levels have.
+_FRACTIONS = np.arange(128) / 128
+_LOG10_OF_ONE_PLUS = tuple(np.polyfit(_FRACTIONS, np.log10(1 + _FRACTIONS), 7).astype(np.float32))
+
 
 @kernel
 def gram_matrix(vectors: Array, variance: Array) -> Array:
@@ -30,21 +34,11 @@ def pseudo_inverse(gram: Array, vectors: Array) -> Array:
 
 
 @kernel
-def unmix(rgb: Array, left: int, table: Array, inverse: Array, out: Array) -> None:
-    """Least squares, C = M⁺Y, for the columns of `rgb` from `left` that `out` has room for."""
-    stains, height, width = out.shape
-    density = np.empty((3, width), np.float32)
-    red, green, blue = density[0], density[1], density[2]
-    for y in range(height):
-        pixels = rgb[y, left : left + width].reshape(-1)
-        for x in range(width):
-            red[x] = table[pixels[3 * x], 0]
-            green[x] = table[pixels[3 * x + 1], 1]
-            blue[x] = table[pixels[3 * x + 2], 2]
-        for s in range(stains):
-            row, r, g, b = out[s, y], inverse[s, 0], inverse[s, 1], inverse[s, 2]
-            for x in range(width):
-                row[x] = r * red[x] + g * green[x] + b * blue[x]
+def unmix(rgb: Array, white: Array, inverse: Array, out: Array) -> None:
+    """Least squares, C = M⁺Y. `white` is log10 of the background."""
+    density = np.empty((3, rgb.shape[1]), np.float32)
+    for y in range(len(rgb)):
+        _unmix_row(rgb[y], white, inverse, density, out, y)
 
 
 @kernel
@@ -56,21 +50,50 @@ def sweep(c: Array, plain: Array, gram: Array, strength: Array, floor: Array) ->
     """
     stains, height, width = c.shape
     weights = np.zeros((2, stains, width + 1), np.float32)
-    padded = np.empty(width + 2, np.float32)
-    diagonal = np.empty((stains, width), np.float32)
-    pull = np.empty((stains, width), np.float32)
+    padded, system = np.empty(width + 2, np.float32), np.empty((2, stains, width), np.float32)
     for y in range(height):
-        for s in range(stains):
-            row, above, below = c[s, y], c[s, max(y - 1, 0)], c[s, min(y + 1, height - 1)]
-            own, upper = weights[y % 2, s], weights[1 - y % 2, s]
-            _pad(row, padded)
-            _weights(padded, below, np.float32(strength[s]), np.float32(floor[s]), own)
-            _neighbours(padded, above, below, plain[s, y], own, upper, diagonal[s], pull[s])
-        _solve(gram, diagonal, pull)
-        for s in range(stains):
-            row, start, step = c[s, y], plain[s, y], pull[s]
-            for x in range(width):
-                row[x] = start[x] + step[x]
+        _sweep_row(c, plain, y, height, gram, strength, floor, weights, padded, system)
+
+
+@kernel
+def separate_rows(
+    rgb: Array,
+    white: Array,
+    inverse: Array,
+    gram: Array,
+    strength: Array,
+    floor: Array,
+    sweeps: int,
+    top: int,
+    bottom: int,
+    halo: int,
+    out: Array,
+) -> None:
+    """`unmix` and then `sweep` so many times, for the rows of `out` from `top` to `bottom`.
+
+    Each sweep follows one row behind the last, so only a few rows are held, and they stay in the
+    processor's cache.
+    """
+    stains, _, width = out.shape
+    first = max(top - halo, 0)
+    height, held = min(bottom + halo, len(rgb)) - first, sweeps + 2
+    plain, c = (
+        np.empty((stains, held, width), np.float32),
+        np.empty((stains, held, width), np.float32),
+    )
+    weights = np.zeros((sweeps, 2, stains, width + 1), np.float32)
+    padded, system = np.empty(width + 2, np.float32), np.empty((2, stains, width), np.float32)
+    density = np.empty((3, width), np.float32)
+    for newest in range(bottom - first + sweeps):
+        if newest < height:
+            _unmix_row(rgb[first + newest], white, inverse, density, plain, newest % held)
+            _copy_row(plain, newest % held, c, newest % held)
+        for k in range(max(newest - height, 0), min(newest, sweeps)):
+            y = newest - 1 - k
+            _sweep_row(c, plain, y, height, gram, strength, floor, weights[k], padded, system)
+        done = newest - sweeps
+        if first + done >= top:
+            _copy_row(c, done % held, out, first + done)
 
 
 @kernel
@@ -88,6 +111,72 @@ def gradient_moments(c: Array, floor: float) -> tuple[float, float]:
             root += one / weights[x + 1]
             inverse += weights[x + 1]
     return root / c.size, inverse / c.size
+
+
+@kernel
+def _unmix_row(
+    rgb: Array, white: Array, inverse: Array, density: Array, out: Array, y: int
+) -> None:
+    pixels, (red, green, blue) = rgb.reshape(-1), (density[0], density[1], density[2])
+    white_red, white_green, white_blue = white[0], white[1], white[2]
+    for x in range(len(red)):
+        red[x] = white_red - _log10(pixels[3 * x])
+        green[x] = white_green - _log10(pixels[3 * x + 1])
+        blue[x] = white_blue - _log10(pixels[3 * x + 2])
+    for s in range(len(out)):
+        row, r, g, b = out[s, y], inverse[s, 0], inverse[s, 1], inverse[s, 2]
+        for x in range(len(row)):
+            row[x] = r * red[x] + g * green[x] + b * blue[x]
+
+
+@kernel
+def _log10(level: np.uint8) -> np.float32:
+    """Of a grey level, at least 1. A table, or the library's log, cannot be vectorised."""
+    bits = np.float32(max(level, np.uint8(1))).view(np.int32)
+    exponent = np.float32(np.int32(bits >> 23) - np.int32(127))
+    fraction = np.float32(np.int32(bits & 0x7FFFFF)) * np.float32(2.0**-23)
+    result = np.float32(0)
+    for coefficient in _LOG10_OF_ONE_PLUS:
+        result = result * fraction + coefficient
+    return result + exponent * np.float32(np.log10(2))
+
+
+@kernel
+def _sweep_row(
+    c: Array,
+    plain: Array,
+    y: int,
+    height: int,
+    gram: Array,
+    strength: Array,
+    floor: Array,
+    weights: Array,
+    padded: Array,
+    system: Array,
+) -> None:
+    """Row `y` of a sweep. If `c` and `plain` hold fewer rows than `height`, they wrap around."""
+    stains, held, width = c.shape
+    here, up, down = y % held, max(y - 1, 0) % held, min(y + 1, height - 1) % held
+    diagonal, pull = system[0], system[1]
+    for s in range(stains):
+        above, below = c[s, up], c[s, down]
+        own, upper = weights[y % 2, s], weights[1 - y % 2, s]
+        _pad(c[s, here], padded)
+        _weights(padded, below, np.float32(strength[s]), np.float32(floor[s]), own)
+        _neighbours(padded, above, below, plain[s, here], own, upper, diagonal[s], pull[s])
+    _solve(gram, diagonal, pull)
+    for s in range(stains):
+        row, start, step = c[s, here], plain[s, here], pull[s]
+        for x in range(width):
+            row[x] = start[x] + step[x]
+
+
+@kernel
+def _copy_row(source: Array, source_y: int, target: Array, target_y: int) -> None:
+    for s in range(len(source)):
+        old, new = source[s, source_y], target[s, target_y]
+        for x in range(len(old)):
+            new[x] = old[x]
 
 
 @kernel

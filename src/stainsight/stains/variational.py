@@ -32,7 +32,7 @@ def infer(patches: Array, start: StainFit, params: StainParams, weight: float) -
     density = density_image(patches, start.background)
     vectors, vector_variance = reference.copy(), np.zeros(count)
     plain = np.empty((count, *patches.shape[:2]), np.float32)
-    solver.unmix(patches, 0, start.table, start.inverse, plain)
+    solver.unmix(patches, start.white, start.inverse, plain)
     c = plain.copy()
     beta = params.beta or _noise_precision(density, reference)
     gamma = _reference_confidence(params, weight * beta, c)
@@ -55,7 +55,7 @@ def infer(patches: Array, start: StainFit, params: StainParams, weight: float) -
             if params.gamma and not are_distinct(vectors):
                 raise StainsightError("γ is so small that the vectors ran together. Raise it.")
             gram = solver.gram_matrix(vectors, vector_variance)
-            solver.unmix(patches, 0, start.table, solver.pseudo_inverse(gram, vectors), plain)
+            solver.unmix(patches, start.white, solver.pseudo_inverse(gram, vectors), plain)
         for s in range(count):
             variance[s], floor[s] = _traces(beta * (1 + vector_variance[s]), alpha[s] * z[s])
         before = c.copy()
@@ -140,6 +140,7 @@ def _traces(data: float, prior: float) -> tuple[float, float]:
     if prior < 1e-6 * data:
         return 1 / data, 4 / data
     high, low = float(data + 4 * prior), math.sqrt(data * (data + 8 * prior))
+    # Importing scipy.special.agm takes 0.1 s, as long as separating twenty fields does.
     while high - low > 1e-14 * high:
         high, low = (high + low) / 2, math.sqrt(high * low)
     return 1 / high, (1 - data / high) / prior

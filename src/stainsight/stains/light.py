@@ -1,0 +1,162 @@
+"""The stage before the stains: how an image was lit, and what in it is no picture at all."""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from stainsight.core.arrays import Array, read_only
+from stainsight.core.grid import Grid
+from stainsight.core.image import Slide
+from stainsight.stains import blank_field
+from stainsight.stains.background import estimate_background
+from stainsight.stains.frame import LONGEST_SIDE, find_frame
+from stainsight.stains.params import StainParams
+from stainsight.stains.sampling import Spots, quantile, sample_spots
+from stainsight.stains.shading import DEEPEST_SHADOW, estimate_shading
+
+_READ_WHOLE = 2**25  # pixels
+_LARGEST_PHOTOGRAPH = 2**27  # pixels; a larger image is a scan, which is evenly lit
+_SMALLEST_PHOTOGRAPH = 128  # pixels a side; in less, one gland looks like a shadow
+# Shares of the green light that the darkest hundredth of an image lets through.
+_PALEST_NUCLEI, _NO_TISSUE = 0.55, 0.85
+_MOST_GLARE = 0.6
+_BLACK = 0.25  # of the glass, for pixels that the frame's mask is too coarse to settle
+
+
+@dataclass(frozen=True, eq=False)
+class Light:
+    """The light that an image was taken in.
+
+    Attributes
+    ----------
+    grid : Grid
+        The whole image.
+    glass : tuple of float
+        The RGB colour of glass where the light is brightest. Optical density is measured against
+        it, which corrects exposure and colour cast.
+    shading : ndarray or None
+        A small (h, w, 3) map of the share of that light at each place; None if it is even.
+    frame : ndarray or None
+        A mask, in any number of pixels, of the black that is left out; None if there is none.
+    glare : float
+        The share of the light that reached the camera without passing through the slide.
+    spots : Spots or None
+        A corrected sample, for the stains to be fitted on. None if only an overview was read; its
+        averaging hides the gaps in tissue, so the stains then judge the glass for themselves.
+    """
+
+    grid: Grid
+    glass: tuple[float, ...]
+    shading: Array | None = None
+    frame: Array | None = None
+    glare: float = 0.0
+    spots: Spots | None = None
+
+    def correct(self, rgb: Array, grid: Grid) -> Array:
+        """The uint8 pixels of `grid` as if evenly lit, with glass in place of the frame.
+
+        With nothing to correct, the result is `rgb` itself.
+        """
+        if self.shading is None and self.frame is None:
+            return rgb
+        if self.shading is None:
+            even = rgb.copy()
+        else:
+            even = cv2.divide(rgb, self._placed(self.shading, grid), dtype=cv2.CV_8U)
+        if self.glare:
+            levels = _without_glare(np.arange(256)[:, None], self.glass, self.glare)
+            even = cv2.LUT(even, np.rint(levels).astype(np.uint8)[None])
+        if self.frame is not None:
+            even[self._left_out(self.frame, rgb, grid)] = np.rint(self.glass)
+        return read_only(even)
+
+    def picture(self, grid: Grid) -> Array:
+        """The uint8 RGB that an empty slide would give on `grid`, black where it is left out."""
+        shading = np.ones((1, 1, 3), np.float32) if self.shading is None else self.shading
+        picture = cv2.convertScaleAbs(self._placed(shading * np.float32(self.glass), grid))
+        if self.frame is not None:
+            picture[self._placed(self.frame * np.uint8(255), grid) > 127] = 0
+        return picture
+
+    def _left_out(self, frame: Array, rgb: Array, grid: Grid) -> Array:
+        mask = frame * np.uint8(255)
+        coarser = min(grid.downsample) * frame.shape[0] / self.grid.shape[0]
+        if coarser > 1.5:  # a pixel that is partly black would pass for tissue
+            mask = cv2.dilate(mask, np.ones((2 * round(coarser / 2) + 1,) * 2, np.uint8))
+        left_out = self._placed(mask, grid) > 0
+        if coarser < 1:
+            edge = (self._placed(cv2.dilate(mask, None), grid) > 0) & ~left_out
+            left_out[edge] = rgb[edge].max(-1) < _BLACK * max(self.glass)
+        return left_out
+
+    def _placed(self, whole: Array, grid: Grid) -> Array:
+        """A map of the whole image, interpolated at the pixels of `grid`."""
+        to_map = np.linalg.inv(self.grid.resized(whole.shape).affine) @ grid.affine
+        return cv2.warpAffine(
+            whole,
+            to_map[[1, 0]][:, [1, 0, 2]],  # OpenCV puts x first
+            grid.shape[::-1],
+            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+            borderMode=cv2.BORDER_REPLICATE,
+        )
+
+
+def fit_light(image: Slide, params: StainParams) -> Light:
+    """Estimate the light from a sample of the image, or take it from the blank field."""
+    height, width = image.grid.shape
+    grid = image.grid if height * width <= _READ_WHOLE else image.grid.at_most(LONGEST_SIDE)
+    rgb = image.read(grid)
+    spots, photograph = sample_spots(rgb), height * width <= _LARGEST_PHOTOGRAPH
+    frame = find_frame(rgb, spots, photograph=photograph)
+    if frame is not None:
+        spots = _inside(spots, frame, rgb.shape)
+    shading = lamp = None
+    if params.blank_field is not None:
+        blank = blank_field.unpack(params.blank_field, image.grid.shape)
+        lamp = blank.max((0, 1))
+        shading = np.maximum(blank / lamp, DEEPEST_SHADOW)
+    elif params.light == "estimated" and photograph and min(height, width) >= _SMALLEST_PHOTOGRAPH:
+        shading = estimate_shading(spots, rgb.shape)
+    if shading is not None:
+        shading = _smoothly_enlarged(shading)
+        light = _at(shading, spots, rgb.shape).T
+        spots = Spots(
+            spots.position, np.minimum(spots.colour / light, 255), spots.roughness / light[1]
+        )
+    glass = params.background or estimate_background(spots, lamp)
+    glare = 0.0 if shading is None else _glare(spots, glass)
+    if glare:
+        spots = replace(spots, colour=_without_glare(spots.colour.T, glass, glare).T.copy())
+    return Light(image.grid, glass, shading, frame, glare, spots if grid == image.grid else None)
+
+
+def _without_glare(colours: Array, glass: tuple[float, ...], glare: float) -> Array:
+    return ((colours - glare * np.array(glass)) / (1 - glare)).clip(0, 255).astype(np.float32)
+
+
+def _glare(spots: Spots, glass: tuple[float, ...]) -> float:
+    """Stray light in poor optics veils the picture, so that even its darkest tissue is pale."""
+    darkest = float(quantile(spots.colour[1], 0.01)) / glass[1]
+    if darkest > _NO_TISSUE:
+        return 0.0
+    return min(max((darkest - _PALEST_NUCLEI) / (1 - _PALEST_NUCLEI), 0), _MOST_GLARE)
+
+
+def _smoothly_enlarged(shading: Array) -> Array:
+    """Eight times finer. Light falls fastest at the border, so its slope is carried on there."""
+    wider = np.pad(shading, ((1, 1), (1, 1), (0, 0)), "reflect", reflect_type="odd")
+    fine = cv2.resize(wider, None, fx=8, fy=8, interpolation=cv2.INTER_LINEAR)
+    return np.maximum(fine[8:-8, 8:-8], DEEPEST_SHADOW)
+
+
+def _inside(spots: Spots, frame: Array, shape: tuple[int, ...]) -> Spots:
+    """The spots that do not touch the frame."""
+    clear = _at(cv2.dilate(frame.view(np.uint8), None), spots, shape) == 0
+    return spots.only(clear) if clear.any() else spots
+
+
+def _at(whole: Array, spots: Spots, shape: tuple[int, ...]) -> Array:
+    """The values of a map of the whole image at each spot."""
+    rows, columns = (spots.position * whole.shape[:2] // shape[:2]).T
+    return whole[rows, columns]

@@ -1,0 +1,212 @@
+"""Uneven light, told apart from tissue by its colour.
+
+Stain darkens and colours at once, and a shadow only darkens. So the brightness of the palest spots
+in each patch of the image is regressed on their colour and on a smooth surface together. What the
+colour cannot explain, and the surface can, is the light. Values are log10 of intensity.
+"""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from stainsight.core.arrays import Array
+from stainsight.core.threads import kernel
+from stainsight.stains.sampling import Spots
+
+SIDE = 32  # of a map of the light
+DEEPEST_SHADOW = 0.1  # a share of the full light; a darker place holds little but noise
+
+_PATCHES = 12  # along each side of the image
+_FEWEST_PATCHES = 36
+_LEAST_SHADING = 0.03  # 7%. Tissue in even light mimics this much in about one field of fifty.
+_LEAST_CERTAINTY = 4.0  # standard errors
+_LEAST_SCATTER = 0.002
+_PATCHES_ALIKE = 4.0  # neighbours hold the same tissue, so about this many count as one
+_TOO_BRIGHT = np.log10(1.04 * 255)
+_ROUGHEST_GLASS = 0.12  # of its green, in a noisy and sharpened photograph
+_GLASS_STEP = 0.022  # from one patch of glass to the next
+_DIMMEST_SHEET = 0.1  # below the brightest glass; anything flat and darker is pen
+_PURE_WHITE = np.log10(254.5)
+
+
+@dataclass(frozen=True)
+class _Patches:
+    """One row for each patch, in reading order."""
+
+    count: Array  # of its spots
+    place: Array  # (n, 2) of its palest spots, from -1 to 1
+    colour: Array  # (n, 3) their mean
+    roughness: Array  # their mean, as a share of their green
+
+
+def estimate_shading(spots: Spots, shape: tuple[int, ...]) -> Array | None:
+    """A (SIDE, SIDE, 3) map of the share of the full light, or None if the light is even."""
+    patches = _patches(spots, shape)
+    grey = _grey_shading(patches)
+    tint = _glass_shading(patches, grey)
+    if grey is None and tint is None:
+        return None
+    light = np.zeros((SIDE, SIDE, 3))
+    if grey is not None:
+        light += (_surfaces(_centres(SIDE)) @ grey).reshape(SIDE, SIDE, 1)
+    if tint is not None:
+        light += tint
+    # Behind a field stop the surface is a guess, so the full light is sought where there are spots.
+    rows, columns = (spots.position * SIDE // shape[:2]).T
+    light -= light[rows, columns].max(0)
+    return (10**light).clip(DEEPEST_SHADOW, 1).astype(np.float32)
+
+
+def _patches(spots: Spots, shape: tuple[int, ...]) -> _Patches:
+    count, palest = np.zeros(_PATCHES**2), np.zeros((_PATCHES**2, 6))
+    _summarise(spots.position, spots.colour, spots.roughness[1], *shape[:2], count, palest)
+    colour = np.maximum(palest[:, 2:5], 1)
+    return _Patches(count, palest[:, :2], np.log10(colour), palest[:, 5] / colour[:, 1])
+
+
+def _centres(side: int) -> Array:
+    return (np.indices((side, side)).reshape(2, -1).T * 2 + 1) / side - 1
+
+
+def _surfaces(place: Array) -> Array:
+    """The shapes that light is made of: two tilts, a bowl, and finer ones."""
+    y, x = place.T
+    bowl = x * x + y * y
+    finer = [y**i * x ** (degree - i) for degree in (3, 4) for i in range(degree + 1)]
+    return np.column_stack([y, x, bowl, x * x - y * y, x * y, bowl**2, bowl**3, *finer])
+
+
+# How much of each of `_surfaces` a microscope is likely to show, as a standard deviation.
+_LIKELY = np.array([0.1, 0.1, 0.2, 0.02, 0.02, 0.02, 0.005, *[0.01] * 9])
+_BROAD = 3  # the tilts and the bowl, which alone decide whether the light is uneven
+# Red falls by a part of what green loses, and each stain's part is its own.
+_LIKELY_OF_COLOUR = np.array([100, 1, 1])
+
+
+def _grey_shading(patches: _Patches) -> Array | None:
+    """The weights of `_surfaces`."""
+    seen = patches.count > 0
+    if np.count_nonzero(seen) < _FEWEST_PATCHES:
+        return None
+    place, (red, green, blue) = patches.place[seen], patches.colour[seen].T
+    colour = np.column_stack([np.ones(len(red)), red - green, blue - green])
+    broad = np.column_stack([place, (place * place).sum(1)])
+    weights, errors = _regress(red, broad, colour, rounds=2)
+    if weights[2] > 0:  # no lens is darkest in the middle
+        weights[2] = 0
+    if np.ptp(broad @ weights) < _LEAST_SHADING:
+        return None
+    if (np.abs(weights) < _LEAST_CERTAINTY * errors).all():
+        return None
+    surfaces = _surfaces(place)
+    weights, _ = _regress(red, surfaces, colour, rounds=5)
+    light = surfaces @ weights
+    # Nothing in a shadow can be brighter than its light.
+    corrected = patches.colour[seen].max(1) - light + light.max()
+    return None if np.quantile(corrected, 0.9) > _TOO_BRIGHT else weights
+
+
+def _regress(red: Array, surfaces: Array, colour: Array, rounds: int) -> tuple[Array, Array]:
+    """Each surface's weight and its standard error. Pen, blood and folds count for little."""
+    count = surfaces.shape[1]
+    design = np.hstack([surfaces, colour])
+    prior = np.diag(np.concatenate([_LIKELY[:count], _LIKELY_OF_COLOUR]) ** -2.0)
+    trust, scatter = np.ones(len(red)), 5 * _LEAST_SCATTER
+    for _ in range(rounds):
+        weighted = design.T * (trust / (_PATCHES_ALIKE * scatter**2))
+        covariance = cv2.invert(weighted @ design + prior, flags=cv2.DECOMP_CHOLESKY)[1]
+        weights = covariance @ (weighted @ red)
+        misfit = np.abs(red - design @ weights)
+        scatter = 1.5 * np.sort(misfit)[len(misfit) // 2] + _LEAST_SCATTER
+        trust = 1 / (1 + (misfit / (2 * scatter)) ** 2)
+    return weights[:count], np.sqrt(covariance.diagonal()[:count])
+
+
+def _glass_shading(patches: _Patches, grey: Array | None) -> Array | None:
+    """What is still uneven in a sheet of glass, in each channel: a camera's tint varies too."""
+    flat = _flat(patches)
+    if np.count_nonzero(flat) < _PATCHES // 2:
+        return None
+    colour = patches.colour
+    if grey is not None:
+        colour = colour - (_surfaces(patches.place) @ grey)[:, None]
+    glass = _sheets_of_glass(colour, flat)
+    if not glass.any() or np.ptp(colour[glass], axis=0).max() < _LEAST_SHADING:
+        return None
+    # A Gaussian process follows the glass, and fades to its mean under the tissue.
+    place, values = patches.place[glass], colour[glass] - colour[glass].mean(0)
+    weights = np.linalg.solve(_alike(place, place) + 0.02 * np.eye(len(place)), values)
+    return (_alike(_centres(SIDE), place) @ weights).reshape(SIDE, SIDE, 3)
+
+
+def _flat(patches: _Patches) -> Array:
+    """Glass is far smoother than the tissue beside it, unless all of the field is alike."""
+    seen = patches.count > 0
+    ordered = np.sort(patches.roughness[seen])
+    smooth, rough = ordered[len(ordered) // 10], ordered[-1 - len(ordered) // 10]
+    limit = _ROUGHEST_GLASS if rough <= 2 * smooth else min(rough / 3, _ROUGHEST_GLASS)
+    return seen & (patches.roughness <= limit)
+
+
+def _alike(first: Array, second: Array) -> Array:
+    """How alike the light is at two places; it changes over about a third of the field."""
+    return np.exp(-((first[:, None] - second) ** 2).sum(-1) / (2 * 0.6**2))
+
+
+def _sheets_of_glass(colour: Array, flat: Array) -> Array:
+    """The brightest flat patch, those that are no pinker, and all that join them with no step."""
+    red, green, blue = colour.T
+    brightest = int(np.where(flat, green, -np.inf).argmax())
+    if green[brightest] < green.max() - _LEAST_SHADING:
+        return np.zeros_like(flat)
+    pinkness = (red + blue) / 2 - green
+    seeds = flat & (pinkness <= pinkness[brightest]) & (green >= green[brightest] - _DIMMEST_SHEET)
+    if colour[brightest].min() >= _PURE_WHITE:  # perhaps unscanned, beside glass that is darker
+        seeds = flat & (colour.min(1) >= _PURE_WHITE)
+    picture = np.where(flat[:, None], colour, -1).astype(np.float32).reshape(_PATCHES, _PATCHES, 3)
+    joined, step = np.zeros((_PATCHES + 2, _PATCHES + 2), np.uint8), (_GLASS_STEP,) * 3
+    for row, column in np.argwhere(seeds.reshape(_PATCHES, _PATCHES)).tolist():
+        if not joined[row + 1, column + 1]:
+            cv2.floodFill(
+                picture, joined, (column, row), 0, step, step, 4 | cv2.FLOODFILL_MASK_ONLY
+            )
+    return joined[1:-1, 1:-1].ravel() > 0
+
+
+@kernel
+def _summarise(
+    position: Array,
+    colour: Array,
+    rough: Array,
+    height: int,
+    width: int,
+    count: Array,
+    palest: Array,
+) -> None:
+    """Fill the last two arrays. The palest spots are the brighter half of the brighter half."""
+    patch, brightness = np.empty(len(position), np.int64), np.empty(len(position))
+    down, across = _PATCHES / height, _PATCHES / width
+    for i in range(len(position)):
+        patch[i] = int(position[i, 0] * down) * _PATCHES + int(position[i, 1] * across)
+        brightness[i] = 2 * colour[0, i] + colour[1, i] + colour[2, i]
+    least, total = np.zeros(len(count)), np.zeros(len(count))
+    for _ in range(2):
+        for i in range(len(position)):
+            taken = brightness[i] >= least[patch[i]]
+            total[patch[i]] += taken * brightness[i]
+            count[patch[i]] += taken
+        for p in range(len(count)):
+            least[p], total[p], count[p] = total[p] / max(count[p], 1) - 1e-3, 0, 0
+    for i in range(len(position)):
+        if brightness[i] >= least[patch[i]]:
+            own = palest[patch[i]]
+            count[patch[i]] += 1
+            own[0] += (2 * position[i, 0] + 1) / height - 1
+            own[1] += (2 * position[i, 1] + 1) / width - 1
+            for channel in range(3):
+                own[2 + channel] += colour[channel, i]
+            own[5] += rough[i]
+    for p in range(len(count)):
+        for k in range(6):
+            palest[p, k] /= max(count[p], 1)
