@@ -205,3 +205,23 @@ def test_the_background_is_the_glass_as_photographed_and_reproduces_the_result(f
     uncorrected = ss.separate(rgb, ss.StainParams(light="even", background=(200, 200, 200)))
     assert uncorrected.background == (200, 200, 200)
     np.testing.assert_array_equal(uncorrected.image, rgb)
+
+
+def test_only_enclosed_lumens_can_be_roi(field):
+    shape = field.tumour.shape
+    lumen, cut_lumen = disc(shape, (250, 330), 45), disc(shape, (383, 160), 45)
+    open_glass = np.zeros(shape, bool)
+    open_glass[:50] = open_glass[:, 440:470] = True
+    amounts = np.maximum(field.concentrations, 0.1) * ~(lumen | cut_lumen | open_glass)
+    rgb = stained(amounts, field.vectors, background=np.array(field.background))
+    # Trained and hinted to mark all that it can, glass included.
+    wanted = np.ones(shape, bool)
+    wanted[120:180, 20:80] = False
+    hints = np.zeros(shape, np.int8)
+    hints[245:255, 325:335] = hints[370:380, 155:165] = hints[200:210, 200:210] = 1
+    model = ss.train([rgb], [wanted], mpp=0.5)
+    inner = cv2.erode(open_glass.view(np.uint8), np.ones((13, 13))) > 0
+    for found in (ss.find_rois(rgb, mpp=0.5, model=model), ss.find_rois(rgb, mpp=0.5, hints=hints)):
+        assert not (found.mask | found.tissue)[inner].any()
+        assert found.mask[lumen].mean() > 0.8
+        assert found.mask[cut_lumen].mean() > 0.8

@@ -222,3 +222,12 @@ def test_qupath_stains_round_trip_and_match_by_name(field, tmp_path):
 def test_bad_parameters_name_the_cause(options, cause):
     with pytest.raises(ss.StainsightError, match=cause):
         ss.StainParams(**options)
+
+
+def test_least_squares_is_exact_at_every_grey_level(rng):
+    rgb = rng.permuted(np.tile(np.arange(256, dtype=np.uint8)[:, None], (600, 1, 3)), axis=1)
+    vectors, background = ss.preset_vectors(), (240, 230, 250)
+    params = ss.StainParams(method="least_squares", vectors=vectors, background=background)
+    exact = np.log10(np.divide(background, np.maximum(rgb, 1))) @ np.linalg.pinv(vectors)
+    ours = ss.separate(rgb, params).fit.apply(rgb)
+    np.testing.assert_allclose(np.moveaxis(ours, 0, -1), exact, atol=1e-5)

@@ -16,7 +16,7 @@ from stainsight.analysis.tile import Tile
 from stainsight.attention import pooling, saliency
 from stainsight.attention.disorder import disorder_map
 from stainsight.attention.structures import find_structures
-from stainsight.attention.tissue import near_tissue, tissue_mask
+from stainsight.attention.tissue import tissue_and_lumens, tissue_mask
 from stainsight.attention.working import WorkingImage, working_image
 from stainsight.core.arrays import Array
 from stainsight.core.grid import resample_labels
@@ -119,7 +119,7 @@ def _tissue_and_hidden(tile: Tile, params: RoiParams) -> tuple[Array, Array]:
 
 def _off_limits(tile: Tile, params: RoiParams) -> Array:
     image, (tissue, hidden) = working(tile), _tissue_and_hidden(tile, params)
-    return tile.stage("off limits", (tissue,), lambda: hidden | ~near_tissue(image, tissue))
+    return tile.stage("off limits", (tissue,), lambda: hidden | ~tissue_and_lumens(image, tissue))
 
 
 def _raw_cues(tile: Tile, params: RoiParams, colours: Colours) -> list[Array]:

@@ -2,7 +2,9 @@
 
 import math
 from dataclasses import replace
-from functools import cached_property
+from functools import partial
+
+import numpy as np
 
 from stainsight.analysis.layout import Layout, Place
 from stainsight.analysis.sample import mosaic, stained_overview
@@ -11,6 +13,7 @@ from stainsight.core.arrays import Array, read_only
 from stainsight.core.cache import StageCache
 from stainsight.core.grid import Grid
 from stainsight.core.image import Slide
+from stainsight.stains.light import Light, fit_light
 from stainsight.stains.params import StainParams
 from stainsight.stains.result import Separated, Stains
 from stainsight.stains.separation import fit_stains
@@ -31,15 +34,19 @@ class TileSource:
         """One fit for the whole image. Nothing is separated until it is asked for."""
 
         def fit() -> Stains:
-            read, full = self._image.read, self._full
+            light = self._light(params)
+            read, full = partial(self._read, light), self._full
             if math.prod(full.shape) <= LARGEST_WHOLE_STAIN_FIT:
                 rgb = read(full)
             else:
-                rgb = mosaic(read, full, self._stained, _SQUARE_SIDE, _SQUARE_COUNT)
-            fitted, step = fit_stains(read_only(rgb), params), max(rgb.shape) // _KEPT_SAMPLE_SIDE
-            return Stains(
-                self._image, fitted, params, rgb[::step, ::step].copy() if step > 1 else rgb
+                rgb = mosaic(read, full, self._stained(light), _SQUARE_SIDE, _SQUARE_COUNT)
+            fitted, step = (
+                fit_stains(read_only(rgb), params, light),
+                max(rgb.shape) // _KEPT_SAMPLE_SIDE,
             )
+            if step > 1:
+                rgb = rgb[::step].take(np.arange(0, rgb.shape[1], step), 1)
+            return Stains(self._image, light, fitted, params, rgb)
 
         return self._cache.get("stains", (params,), fit)
 
@@ -55,21 +62,29 @@ class TileSource:
         rgb = self._cache.get(
             "mosaic",
             (stains, pixels, side),
-            lambda: mosaic(stains.read, pixels, self._stained, side, _SQUARE_COUNT),
+            lambda: mosaic(stains.read, pixels, self._stained(stains.light), side, _SQUARE_COUNT),
         )
         grid = replace(pixels, shape=rgb.shape[:2])
         return Tile(Separated(rgb, stains.fit), grid, grid.scaled(layout.zoom))
 
-    def stained_places(self, layout: Layout) -> list[Place]:
+    def stained_places(self, stains: Stains, layout: Layout) -> list[Place]:
         """The tiles that are not surely glass."""
         if layout.is_single:
             return layout.places()
-        overview = self._full.resized(self._stained.shape)
-        return [own for own in layout.places() if self._stained[overview.covering(own.own)].any()]
+        stained = self._stained(stains.light)
+        overview = self._full.resized(stained.shape)
+        return [own for own in layout.places() if stained[overview.covering(own.own)].any()]
 
-    @cached_property
-    def _stained(self) -> Array:
-        return stained_overview(self._image.read, self._full)
+    def _light(self, params: StainParams) -> Light:
+        inputs = (params.light, params.blank_field, params.background)
+        return self._cache.get("light", inputs, lambda: fit_light(self._image, params))
+
+    def _read(self, light: Light, grid: Grid) -> Array:
+        return light.correct(self._image.read(grid), grid)
+
+    def _stained(self, light: Light) -> Array:
+        read = partial(self._read, light)
+        return self._cache.get("stained", (light,), lambda: stained_overview(read, self._full))
 
 
 def read_tile(stains: Stains, place: Place, *, keep: bool = False) -> Tile:

@@ -56,7 +56,7 @@ class Survey:
         scheduler: str | None,
     ) -> None:
         self.layout, self.stains = layout, source.stains(params.stains)
-        self.places = source.stained_places(layout)
+        self.places = source.stained_places(self.stains, layout)
         self._source, self._results, self._scheduler = source, results, scheduler
         self._params, self._model = params, model
         self._stitcher = Stitcher(layout.maps)

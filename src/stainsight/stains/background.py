@@ -10,6 +10,7 @@ _PALEST = 0.995  # a quantile, so that hot pixels are not the palest thing in vi
 _USUAL_GLASS = 245.0
 _DIMMEST_SCAN = 220.0  # no scanner exposes its glass lower
 _PALEST_TISSUE = np.array([0.99, 0.95, 0.98], np.float32)  # the light that it lets through
+_STAIN_DIMMING = 0.35  # stain's density in its brightest channel, over its excess in green
 _DARKEST_LAMP = 16  # below this the image is black, not dim
 
 _FLAT = 22  # grey levels of green at the usual exposure
@@ -28,7 +29,7 @@ def estimate_background(spots: Spots, lamp: Array | None = None) -> tuple[float,
     """
     # Pure white is an area that was never scanned, or glass too bright to measure.
     white = spots.colour.min(0) >= 255
-    has_white = np.count_nonzero(white) >= _SMALL * len(white)
+    has_white = bool(np.count_nonzero(white) >= _SMALL * len(white))
     if has_white:
         if white.all():
             return WHITE
@@ -39,7 +40,7 @@ def estimate_background(spots: Spots, lamp: Array | None = None) -> tuple[float,
     if lamp is None:
         if _is_empty(spots, palest):
             return _as_colour(quantile(spots.colour, 0.5))
-        lamp = _poor_lamp(palest)
+        lamp = _poor_lamp(spots, palest)
     if (glass := _glass(spots, lamp, beside_white=has_white)) is not None:
         return _as_colour(glass)
     return WHITE if lamp is None or has_white else _as_colour(lamp)
@@ -57,14 +58,29 @@ def _could_be_stain(colour: Array) -> bool:
     return red - green > -0.02 and blue - green > 0.25 * max(red - green, 0) - 0.012
 
 
-def _poor_lamp(palest: Array) -> Array | None:
+def _poor_lamp(spots: Spots, palest: Array) -> Array | None:
     """The light's colour, if no tissue could look like this in good white light."""
     if not _could_be_stain(palest):
         return palest / _PALEST_TISSUE
-    # Stain dims every channel, by about a third of the extra that it takes from green.
-    brightest = float(palest.max())
-    exposure = brightest * (brightest / max(float(palest[1]), 1)) ** 0.35
+    if _is_pink_lamp(spots, palest):
+        return palest
+    exposure = _exposure_behind(palest)
     return np.full(3, exposure, np.float32) if exposure < _DIMMEST_SCAN else None
+
+
+def _is_pink_lamp(spots: Spots, palest: Array) -> bool:
+    """Whether the palest spots are flat and alike, and too bright for stain that is so pink."""
+    pinkness = palest.max() / max(palest[1], 1)
+    if not _STAIN_TINT < pinkness < _PINKEST_LAMP or _exposure_behind(palest) < _USUAL_GLASS:
+        return False
+    level = spots.colour[1] >= 0.96 * palest[1]
+    return np.count_nonzero(level & (spots.roughness[0] <= _FLAT)) >= _SMALL * len(level)
+
+
+def _exposure_behind(colour: Array) -> float:
+    """The level of the white light in which stain would have this colour."""
+    brightest = float(colour.max())
+    return brightest * (brightest / max(float(colour[1]), 1)) ** _STAIN_DIMMING
 
 
 def _glass(spots: Spots, lamp: Array | None, *, beside_white: bool) -> Array | None:
@@ -78,9 +94,7 @@ def _glass(spots: Spots, lamp: Array | None, *, beside_white: bool) -> Array | N
         colour = colour * (_USUAL_GLASS / np.maximum(lamp, 1))[:, None]
         flat = max(_FLAT * float(lamp[1]) / _USUAL_GLASS, _CAMERA_NOISE)
     brightness, high, green = colour.sum(0), colour.max(0), colour[1]
-    # Eosin that is any pinker dims the red too, so with red at its fullest the pink is the lamp's.
-    cast = np.where(spots.colour[0] >= _USUAL_GLASS, _PINKEST_LAMP, _STRONGEST_CAST)
-    pale = (brightness >= 0.9 * quantile(brightness, 0.98)) & (high <= cast * colour.min(0))
+    pale = (brightness >= 0.9 * quantile(brightness, 0.98)) & (high <= _STRONGEST_CAST * colour.min(0))
     unstained = pale & (high <= _STAIN_TINT * green)
     near, far = spots.roughness <= flat
     seen_red, seen_green, seen_blue = spots.colour

@@ -8,6 +8,7 @@ import numpy as np
 from stainsight.core.arrays import Array, read_only
 from stainsight.core.threads import bands, map_threads
 from stainsight.stains import solver
+from stainsight.stains.density import density_table
 
 _BAND_HEIGHT = 256
 
@@ -39,6 +40,11 @@ class StainFit:
     def halo(self) -> int:
         """The margin in pixels beyond which a tile's edge changes nothing that can be seen."""
         return 0 if self.posterior is None else 2 + min(self.posterior.iterations, 22)
+
+    @cached_property
+    def table(self) -> Array:
+        """The optical density of each grey level against this background."""
+        return density_table(self.background)
 
     @cached_property
     def white(self) -> Array:

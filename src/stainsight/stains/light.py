@@ -6,8 +6,9 @@ import cv2
 import numpy as np
 
 from stainsight.core.arrays import Array, read_only
-from stainsight.core.grid import Grid
+from stainsight.core.grid import Grid, resample
 from stainsight.core.image import Slide
+from stainsight.core.threads import kernel
 from stainsight.stains import blank_field
 from stainsight.stains.background import estimate_background
 from stainsight.stains.frame import LONGEST_SIDE, find_frame
@@ -63,18 +64,18 @@ class Light:
         if self.shading is None:
             even = rgb.copy()
         else:
-            even = cv2.divide(rgb, self._placed(self.shading, grid), dtype=cv2.CV_8U)
-        if self.glare:
-            levels = _without_glare(np.arange(256)[:, None], self.glass, self.glare)
-            even = cv2.LUT(even, np.rint(levels).astype(np.uint8)[None])
+            clear = 1 - self.glare
+            veil = np.multiply(self.glass, self.glare / clear)
+            even = self._multiplied(rgb, grid, 1 / (clear * self.shading), -veil)
         if self.frame is not None:
             even[self._left_out(self.frame, rgb, grid)] = np.rint(self.glass)
         return read_only(even)
 
     def picture(self, grid: Grid) -> Array:
         """The uint8 RGB that an empty slide would give on `grid`, black where it is left out."""
-        shading = np.ones((1, 1, 3), np.float32) if self.shading is None else self.shading
-        picture = cv2.convertScaleAbs(self._placed(shading * np.float32(self.glass), grid))
+        picture = np.full((*grid.shape, 3), np.rint(self.glass), np.uint8)
+        if self.shading is not None:
+            picture = self._multiplied(picture, grid, self.shading, np.zeros(3))
         if self.frame is not None:
             picture[self._placed(self.frame * np.uint8(255), grid) > 127] = 0
         return picture
@@ -90,16 +91,27 @@ class Light:
             left_out[edge] = rgb[edge].max(-1) < _BLACK * max(self.glass)
         return left_out
 
+    def _multiplied(self, rgb: Array, grid: Grid, factors: Array, offset: Array) -> Array:
+        """`rgb` times a small map of the whole image, plus a colour."""
+        (down, _, top), (_, across, left), _ = self._to_map(factors, grid)
+        # Light falls fastest at the border, so the map's slope is carried on there.
+        wider = np.pad(factors, ((1, 1), (1, 1), (0, 0)), "reflect", reflect_type="odd")
+        lines = _warped(wider, (1, 0, across, left + 1), (len(wider), grid.shape[1]))
+        rows = top + 1 + down * np.arange(len(rgb))
+        out, offsets = (
+            np.empty(rgb.shape, np.uint8),
+            np.tile(offset.astype(np.float32), grid.shape[1]),
+        )
+        _multiply(read_only(np.ascontiguousarray(rgb).view()), lines, rows, offsets, out)
+        return out
+
     def _placed(self, whole: Array, grid: Grid) -> Array:
         """A map of the whole image, interpolated at the pixels of `grid`."""
-        to_map = np.linalg.inv(self.grid.resized(whole.shape).affine) @ grid.affine
-        return cv2.warpAffine(
-            whole,
-            to_map[[1, 0]][:, [1, 0, 2]],  # OpenCV puts x first
-            grid.shape[::-1],
-            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-            borderMode=cv2.BORDER_REPLICATE,
-        )
+        (down, _, top), (_, across, left), _ = self._to_map(whole, grid)
+        return _warped(whole, (down, top, across, left), grid.shape)
+
+    def _to_map(self, whole: Array, grid: Grid) -> Array:
+        return np.linalg.inv(self.grid.resized(whole.shape).affine) @ grid.affine
 
 
 def fit_light(image: Slide, params: StainParams) -> Light:
@@ -119,20 +131,16 @@ def fit_light(image: Slide, params: StainParams) -> Light:
     elif params.light == "estimated" and photograph and min(height, width) >= _SMALLEST_PHOTOGRAPH:
         shading = estimate_shading(spots, rgb.shape)
     if shading is not None:
-        shading = _smoothly_enlarged(shading)
-        light = _at(shading, spots, rgb.shape).T
+        light = _at(resample(shading, (128, 128)), spots, rgb.shape).T.copy()
         spots = Spots(
             spots.position, np.minimum(spots.colour / light, 255), spots.roughness / light[1]
         )
     glass = params.background or estimate_background(spots, lamp)
     glare = 0.0 if shading is None else _glare(spots, glass)
     if glare:
-        spots = replace(spots, colour=_without_glare(spots.colour.T, glass, glare).T.copy())
+        veil = glare * np.array(glass, np.float32)[:, None]
+        spots = replace(spots, colour=(spots.colour - veil) / (1 - glare))
     return Light(image.grid, glass, shading, frame, glare, spots if grid == image.grid else None)
-
-
-def _without_glare(colours: Array, glass: tuple[float, ...], glare: float) -> Array:
-    return ((colours - glare * np.array(glass)) / (1 - glare)).clip(0, 255).astype(np.float32)
 
 
 def _glare(spots: Spots, glass: tuple[float, ...]) -> float:
@@ -141,13 +149,6 @@ def _glare(spots: Spots, glass: tuple[float, ...]) -> float:
     if darkest > _NO_TISSUE:
         return 0.0
     return min(max((darkest - _PALEST_NUCLEI) / (1 - _PALEST_NUCLEI), 0), _MOST_GLARE)
-
-
-def _smoothly_enlarged(shading: Array) -> Array:
-    """Eight times finer. Light falls fastest at the border, so its slope is carried on there."""
-    wider = np.pad(shading, ((1, 1), (1, 1), (0, 0)), "reflect", reflect_type="odd")
-    fine = cv2.resize(wider, None, fx=8, fy=8, interpolation=cv2.INTER_LINEAR)
-    return np.maximum(fine[8:-8, 8:-8], DEEPEST_SHADOW)
 
 
 def _inside(spots: Spots, frame: Array, shape: tuple[int, ...]) -> Spots:
@@ -160,3 +161,27 @@ def _at(whole: Array, spots: Spots, shape: tuple[int, ...]) -> Array:
     """The values of a map of the whole image at each spot."""
     rows, columns = (spots.position * whole.shape[:2] // shape[:2]).T
     return whole[rows, columns]
+
+
+def _warped(source: Array, mapping: tuple[float, ...], shape: tuple[int, int]) -> Array:
+    """Interpolate `source` at row `down * y + top` and column `across * x + left`."""
+    down, top, across, left = mapping
+    return cv2.warpAffine(
+        source,
+        np.array([[across, 0, left], [0, down, top]]),
+        shape[::-1],
+        flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+        borderMode=cv2.BORDER_REPLICATE,
+    )
+
+
+@kernel
+def _multiply(rgb: Array, lines: Array, rows: Array, offsets: Array, out: Array) -> None:
+    """Each row's factors lie between two of `lines`, so no map of the image's size is made."""
+    for y in range(len(rgb)):
+        line = min(max(int(rows[y]), 0), len(lines) - 2)
+        above, below = lines[line].reshape(-1), lines[line + 1].reshape(-1)
+        share, old, new = np.float32(rows[y] - line), rgb[y].reshape(-1), out[y].reshape(-1)
+        for i in range(len(old)):
+            level = old[i] * (above[i] + share * (below[i] - above[i])) + offsets[i]
+            new[i] = np.int32(min(max(level + np.float32(0.5), np.float32(0)), np.float32(255)))

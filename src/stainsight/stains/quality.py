@@ -26,9 +26,28 @@ class StainQuality:
 def stain_quality(
     stains: Stains, true_vectors: ArrayLike, *, clean: ArrayLike | None = None
 ) -> StainQuality:
-    """Compare each stain's RGB image (eq. 37) with that from least squares on the true vectors.
+    """Score a separation against the stains' true vectors.
 
-    The truth is made from `clean` if given, and from the separated image itself otherwise.
+    Each stain's RGB image is compared with the one that least squares gives on the true vectors.
+
+    Parameters
+    ----------
+    stains : Stains
+        The result of `separate`.
+    true_vectors : array_like of shape (n_stains, 3)
+        Each stain's RGB optical density, in the order of `stains.names`.
+    clean : array_like of shape (H, W, 3), optional
+        The same image without noise, to make the truth from. By default it is `stains.image`.
+
+    Returns
+    -------
+    StainQuality
+        Its `angle` (degrees), `psnr` (dB) and `ssim` each have shape (n_stains,).
+
+    Raises
+    ------
+    StainsightError
+        If the truth has another size or number of stains, or the image is under 7 × 7 pixels.
     """
     exact = StainParams(method="least_squares", vectors=true_vectors, background=stains.background)
     image = as_rgb(stains.image if clean is None else clean)

@@ -13,6 +13,7 @@ from stainsight.core.grid import Grid
 from stainsight.core.image import LazyImage, Slide
 from stainsight.stains.density import density_image, render
 from stainsight.stains.fit import StainFit
+from stainsight.stains.light import Light
 from stainsight.stains.params import StainParams
 
 _STRENGTH_PIXELS = 2**16
@@ -54,19 +55,24 @@ class Stains:
     Attributes
     ----------
     source : Slide
-        The image.
+        The image as it was given.
+    light : Light
+        The light that it was taken in; `light.picture(grid)` shows it.
     fit : StainFit
-        The constants fitted to the image; `fit.apply` separates any crop in the same way.
+        The fitted constants; `fit.apply` separates any crop of `image` in the same way.
     sample : (h, w, 3) uint8
-        Pixels that stand for the whole image.
+        Corrected pixels that stand for the whole image.
     """
 
-    def __init__(self, source: Slide, fit: StainFit, requested: StainParams, sample: Array) -> None:
-        self.source, self.fit, self.requested, self.sample = source, fit, requested, sample
+    def __init__(
+        self, source: Slide, light: Light, fit: StainFit, requested: StainParams, sample: Array
+    ) -> None:
+        self.source, self.light, self.fit = source, light, fit
+        self.requested, self.sample = requested, sample
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker on a cluster gets the fit, and none of the maps."""
-        return Stains, (self.source, self.fit, self.requested, self.sample)
+        return Stains, (self.source, self.light, self.fit, self.requested, self.sample)
 
     def __repr__(self) -> str:
         return f"Stains({', '.join(self.names)}; vectors={self.vectors.round(3).tolist()})"
@@ -79,7 +85,9 @@ class Stains:
 
     def read(self, grid: Grid) -> Array:
         """The uint8 RGB of any part of the image, as every stage sees it."""
-        return self.source.read(grid)
+        if grid.shape == self.sample.shape[:2] == self.source.grid.shape and grid.pixel_area == 1:
+            return self.sample  # a small image is its own sample, and is corrected already
+        return self.light.correct(self.source.read(grid), grid)
 
     def part(self, grid: Grid) -> Separated:
         """Any part of the image at any resolution, with its stains. The last few are kept."""
@@ -95,7 +103,7 @@ class Stains:
 
     @cached_property
     def image(self) -> Any:
-        """(H, W, 3) uint8: the RGB that is separated."""
+        """(H, W, 3) uint8: the RGB that is separated, with uneven light and frames corrected."""
         return self._whole(lambda part: part.image)
 
     @cached_property
@@ -117,7 +125,7 @@ class Stains:
 
     @property
     def background(self) -> tuple[float, ...]:
-        """The RGB colour taken for glass."""
+        """The RGB colour taken for glass, where the light is brightest."""
         return self.fit.background
 
     @property

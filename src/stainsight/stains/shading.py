@@ -22,12 +22,15 @@ _FEWEST_PATCHES = 36
 _LEAST_SHADING = 0.03  # 7%. Tissue in even light mimics this much in about one field of fifty.
 _LEAST_CERTAINTY = 4.0  # standard errors
 _LEAST_SCATTER = 0.002
+_SCATTER_OF_GLASS = 0.005
 _PATCHES_ALIKE = 4.0  # neighbours hold the same tissue, so about this many count as one
 _TOO_BRIGHT = np.log10(1.04 * 255)
 _ROUGHEST_GLASS = 0.12  # of its green, in a noisy and sharpened photograph
 _GLASS_STEP = 0.022  # from one patch of glass to the next
 _DIMMEST_SHEET = 0.1  # below the brightest glass; anything flat and darker is pen
-_PURE_WHITE = np.log10(254.5)
+_TINT_REACH = 0.6  # a camera's tint changes over about a third of the field, which spans 2
+_TINT_NOISE = 0.02  # a patch's variance, as a share of the tint's
+_PURE_WHITE = np.log10(254.5)  # unscanned, or too bright to measure
 
 
 @dataclass(frozen=True)
@@ -43,15 +46,17 @@ class _Patches:
 def estimate_shading(spots: Spots, shape: tuple[int, ...]) -> Array | None:
     """A (SIDE, SIDE, 3) map of the share of the full light, or None if the light is even."""
     patches = _patches(spots, shape)
-    grey = _grey_shading(patches)
-    tint = _glass_shading(patches, grey)
-    if grey is None and tint is None:
+    if np.count_nonzero(patches.count) < _FEWEST_PATCHES:
         return None
-    light = np.zeros((SIDE, SIDE, 3))
-    if grey is not None:
-        light += (_surfaces(_centres(SIDE)) @ grey).reshape(SIDE, SIDE, 1)
-    if tint is not None:
-        light += tint
+    light = _empty_field(patches)
+    if light is None:
+        grey = _grey_shading(patches)
+        light = _glass_shading(patches, grey)
+        if grey is not None:
+            light = (_MAP_SURFACES @ grey)[:, None] + (np.zeros(3) if light is None else light)
+    if light is None or np.ptp(light, axis=0).max() < _LEAST_SHADING:
+        return None
+    light = light.reshape(SIDE, SIDE, 3)
     # Behind a field stop the surface is a guess, so the full light is sought where there are spots.
     rows, columns = (spots.position * SIDE // shape[:2]).T
     light -= light[rows, columns].max(0)
@@ -60,13 +65,9 @@ def estimate_shading(spots: Spots, shape: tuple[int, ...]) -> Array | None:
 
 def _patches(spots: Spots, shape: tuple[int, ...]) -> _Patches:
     count, palest = np.zeros(_PATCHES**2), np.zeros((_PATCHES**2, 6))
-    _summarise(spots.position, spots.colour, spots.roughness[1], *shape[:2], count, palest)
+    _summarise(spots.position, spots.colour, spots.roughness[1], shape[0], shape[1], count, palest)
     colour = np.maximum(palest[:, 2:5], 1)
     return _Patches(count, palest[:, :2], np.log10(colour), palest[:, 5] / colour[:, 1])
-
-
-def _centres(side: int) -> Array:
-    return (np.indices((side, side)).reshape(2, -1).T * 2 + 1) / side - 1
 
 
 def _surfaces(place: Array) -> Array:
@@ -77,16 +78,30 @@ def _surfaces(place: Array) -> Array:
     return np.column_stack([y, x, bowl, x * x - y * y, x * y, bowl**2, bowl**3, *finer])
 
 
+_MAP_PLACES = (np.indices((SIDE, SIDE)).reshape(2, -1).T * 2 + 1) / SIDE - 1
+_MAP_SURFACES = _surfaces(_MAP_PLACES)
 # How much of each of `_surfaces` a microscope is likely to show, as a standard deviation.
 _LIKELY = np.array([0.1, 0.1, 0.2, 0.02, 0.02, 0.02, 0.005, *[0.01] * 9])
-_BROAD = 3  # the tilts and the bowl, which alone decide whether the light is uneven
 # Red falls by a part of what green loses, and each stain's part is its own.
 _LIKELY_OF_COLOUR = np.array([100, 1, 1])
 
 
-def _grey_shading(patches: _Patches) -> Array | None:
-    """The weights of `_surfaces`."""
+def _empty_field(patches: _Patches) -> Array | None:
+    """The light at `_MAP_PLACES`, if the field is so smooth that it can hold nothing else."""
     seen = patches.count > 0
+    if patches.roughness[seen].mean() > _ROUGHEST_GLASS * 1.5:  # noise counts for more in shadow
+        return None
+    surfaces, colour = _surfaces(patches.place[seen]), patches.colour[seen]
+    design = np.column_stack([surfaces, np.ones(len(colour))])
+    weights = np.linalg.lstsq(design, colour)[0]
+    if (design @ weights - colour).std(0).max() > _SCATTER_OF_GLASS:
+        return None
+    return _MAP_SURFACES @ weights[:-1]
+
+
+def _grey_shading(patches: _Patches) -> Array | None:
+    """The weights of `_surfaces`. The tilts and the bowl alone decide whether there are any."""
+    seen = (patches.count > 0) & (patches.colour.min(1) < _PURE_WHITE)
     if np.count_nonzero(seen) < _FEWEST_PATCHES:
         return None
     place, (red, green, blue) = patches.place[seen], patches.colour[seen].T
@@ -136,8 +151,8 @@ def _glass_shading(patches: _Patches, grey: Array | None) -> Array | None:
         return None
     # A Gaussian process follows the glass, and fades to its mean under the tissue.
     place, values = patches.place[glass], colour[glass] - colour[glass].mean(0)
-    weights = np.linalg.solve(_alike(place, place) + 0.02 * np.eye(len(place)), values)
-    return (_alike(_centres(SIDE), place) @ weights).reshape(SIDE, SIDE, 3)
+    weights = np.linalg.solve(_alike(place, place) + _TINT_NOISE * np.eye(len(place)), values)
+    return _alike(_MAP_PLACES, place) @ weights
 
 
 def _flat(patches: _Patches) -> Array:
@@ -150,8 +165,9 @@ def _flat(patches: _Patches) -> Array:
 
 
 def _alike(first: Array, second: Array) -> Array:
-    """How alike the light is at two places; it changes over about a third of the field."""
-    return np.exp(-((first[:, None] - second) ** 2).sum(-1) / (2 * 0.6**2))
+    """How alike the light is at two places."""
+    squares = (first * first).sum(1)[:, None] + (second * second).sum(1) - 2 * first @ second.T
+    return np.exp(squares * (-0.5 / _TINT_REACH**2))
 
 
 def _sheets_of_glass(colour: Array, flat: Array) -> Array:

@@ -18,9 +18,25 @@ _LARGEST_PICK = 1024
 
 
 def pick_vectors(stains: Stains, picks: Mapping[str, Array | Annotations]) -> StainParams:
-    """Parameters in which each picked stain has the median optical density of its pixels.
+    """Take stain vectors from places that hold one stain alone.
 
-    `picks` maps a stain's name to a boolean mask or to outlines. Other stains keep their vectors.
+    Parameters
+    ----------
+    stains : Stains
+        The result of `separate`.
+    picks : mapping of str to (H, W) bool array or Annotations
+        For a stain's name, such as "eosin", a mask or outlines in full-resolution pixels.
+
+    Returns
+    -------
+    StainParams
+        Each picked stain's vector is the median optical density of its pixels. The other stains
+        and the background are fixed as `stains` has them.
+
+    Raises
+    ------
+    StainsightError
+        If there is no such stain, or a pick is empty, of another size, or on glass.
     """
     vectors = dict(zip(stains.names, stains.vectors, strict=True))
     for name, pick in picks.items():
