@@ -17,6 +17,9 @@ _FLAT = 22  # grey levels of green at the usual exposure
 _CAMERA_NOISE = 9  # grey levels, which do not shrink with the exposure
 _STRONGEST_CAST = 1.22  # the brightest channel over the dimmest
 _STAIN_TINT = 1.05  # red or blue over green
+_SLIGHT_CAST = 1.1
+_TINT_PER_LEVEL = 0.01  # stain dims all channels, so a brighter pink is more surely the lamp's
+_LEVEL = 0.96  # spots of glass lie this close to the brightest of them
 _LARGE, _SMALL = 0.015, 0.003  # shares of the image
 _FEATURELESS = 0.88  # in a field of glass alone, the darker spots over the palest
 _PINKEST_LAMP = 1.5  # beyond this, a featureless field is a sheet of stain
@@ -64,23 +67,24 @@ def _poor_lamp(spots: Spots, palest: Array) -> Array | None:
         return palest / _PALEST_TISSUE
     if _is_pink_lamp(spots, palest):
         return palest
-    exposure = _exposure_behind(palest)
+    brightest = float(palest.max())
+    exposure = brightest * (brightest / max(float(palest[1]), 1)) ** _STAIN_DIMMING
     return np.full(3, exposure, np.float32) if exposure < _DIMMEST_SCAN else None
 
 
 def _is_pink_lamp(spots: Spots, palest: Array) -> bool:
     """Whether the palest spots are flat and alike, and too bright for stain that is so pink."""
-    pinkness = palest.max() / max(palest[1], 1)
-    if not _STAIN_TINT < pinkness < _PINKEST_LAMP or _exposure_behind(palest) < _USUAL_GLASS:
+    brightest = float(palest.max())
+    pinkest = max(1 + (brightest - _DIMMEST_SCAN) * _TINT_PER_LEVEL, _SLIGHT_CAST)
+    if not _STAIN_TINT < brightest / max(palest[1], 1) <= pinkest:
         return False
-    level = spots.colour[1] >= 0.96 * palest[1]
-    return np.count_nonzero(level & (spots.roughness[0] <= _FLAT)) >= _SMALL * len(level)
+    level = spots.colour[1] >= _LEVEL * palest[1]
+    flat = spots.roughness[0] <= _flat_in(palest)
+    return bool(np.count_nonzero(level & flat) >= _SMALL * len(level))
 
 
-def _exposure_behind(colour: Array) -> float:
-    """The level of the white light in which stain would have this colour."""
-    brightest = float(colour.max())
-    return brightest * (brightest / max(float(colour[1]), 1)) ** _STAIN_DIMMING
+def _flat_in(lamp: Array) -> float:
+    return max(_FLAT * float(lamp[1]) / _USUAL_GLASS, _CAMERA_NOISE)
 
 
 def _glass(spots: Spots, lamp: Array | None, *, beside_white: bool) -> Array | None:
@@ -92,7 +96,7 @@ def _glass(spots: Spots, lamp: Array | None, *, beside_white: bool) -> Array | N
     colour, flat = spots.colour, float(_FLAT)
     if lamp is not None:
         colour = colour * (_USUAL_GLASS / np.maximum(lamp, 1))[:, None]
-        flat = max(_FLAT * float(lamp[1]) / _USUAL_GLASS, _CAMERA_NOISE)
+        flat = _flat_in(lamp)
     brightness, high, green = colour.sum(0), colour.max(0), colour[1]
     pale = (brightness >= 0.9 * quantile(brightness, 0.98)) & (high <= _STRONGEST_CAST * colour.min(0))
     unstained = pale & (high <= _STAIN_TINT * green)
@@ -106,7 +110,7 @@ def _glass(spots: Spots, lamp: Array | None, *, beside_white: bool) -> Array | N
             continue
         level = quantile(green[glass], 0.9)  # both stains absorb green most
         if np.count_nonzero(green > level + 8) < 0.25 * found:
-            return quantile(spots.colour.compress(glass & (green >= 0.96 * level), 1), 0.5)
+            return quantile(spots.colour.compress(glass & (green >= _LEVEL * level), 1), 0.5)
     return None
 
 
