@@ -189,8 +189,19 @@ class Analysis:
         legend = legend_for(classes, model.legend if model else None, int(highest))
         if within is not None:
             within = self._cache.snapshot("within", as_hints(within, self.grid.shape) > 0)
-        visit = Visit(self._marks("tissue", tissue_edits), progress)
-        return _Request(params, model, legend, hints, within, visit)
+        edits = self._with_frame(self._marks("tissue", tissue_edits), params.stains)
+        return _Request(params, model, legend, hints, within, Visit(edits, progress))
+
+    def _with_frame(self, edits: Array | None, params: StainParams) -> Array | None:
+        """A black frame is left out as if the user had done it."""
+
+        def leave_out() -> Array | None:
+            if (frame := light.left_out(self.grid)) is None:
+                return edits
+            return np.where(frame, np.int8(-1), np.int8(0) if edits is None else edits)
+
+        light = self._source.light(params)
+        return self._cache.get("with frame", (light, edits), leave_out)
 
     def _marks(self, name: str, marks: Array | None) -> Array | None:
         if marks is None:

@@ -34,7 +34,7 @@ class TileSource:
         """One fit for the whole image. Nothing is separated until it is asked for."""
 
         def fit() -> Stains:
-            light = self._light(params)
+            light = self.light(params)
             read, full = partial(self._read, light), self._full
             if math.prod(full.shape) <= LARGEST_WHOLE_STAIN_FIT:
                 rgb = read(full)
@@ -75,7 +75,8 @@ class TileSource:
         overview = self._full.resized(stained.shape)
         return [own for own in layout.places() if stained[overview.covering(own.own)].any()]
 
-    def _light(self, params: StainParams) -> Light:
+    def light(self, params: StainParams) -> Light:
+        """The light, which most stain settings leave as it is."""
         inputs = (params.light, params.blank_field, params.background)
         return self._cache.get("light", inputs, lambda: fit_light(self._image, params))
 

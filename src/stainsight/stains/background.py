@@ -98,7 +98,9 @@ def _glass(spots: Spots, lamp: Array | None, *, beside_white: bool) -> Array | N
         colour = colour * (_USUAL_GLASS / np.maximum(lamp, 1))[:, None]
         flat = _flat_in(lamp)
     brightness, high, green = colour.sum(0), colour.max(0), colour[1]
-    pale = (brightness >= 0.9 * quantile(brightness, 0.98)) & (high <= _STRONGEST_CAST * colour.min(0))
+    pale = (brightness >= 0.9 * quantile(brightness, 0.98)) & (
+        high <= _STRONGEST_CAST * colour.min(0)
+    )
     unstained = pale & (high <= _STAIN_TINT * green)
     near, far = spots.roughness <= flat
     seen_red, seen_green, seen_blue = spots.colour

@@ -4,7 +4,6 @@ import cv2
 import numpy as np
 
 from stainsight.core.arrays import Array
-from stainsight.core.filters import small_parts
 from stainsight.core.grid import resample
 from stainsight.stains.sampling import Spots, quantile
 
@@ -18,33 +17,35 @@ _LEAST_BORDER = 0.02  # a nucleus or a grain of pigment touches less
 _LEAST_UNSCANNED = 0.0025
 _LARGEST_LABEL = 0.02
 _WIDEST_FADE = 0.025
+_PROFILES = 256  # places along the edge where its fade is measured
 _RECOVERED = 0.95  # of the brightness further in, where the fade of an edge ends
 
 
 def find_frame(rgb: Array, spots: Spots, *, photograph: bool) -> Array | None:
-    """A mask of the black that is no part of the specimen, or None if there is none.
+    """A boolean mask of the black that is no part of the specimen, or None if there is none.
 
     It covers the whole image, in fewer pixels if that is large. In a `photograph` it also holds
     the faded edge of a field stop, and labels such as a scale bar that are drawn on the black.
     """
     brightest = spots.colour.max(0)
     top = float(quantile(brightest, 0.995))
-    border = np.concatenate([rgb[0], rgb[-1], rgb[:, 0], rgb[:, -1]])
-    framed = _has_black(border, top)
-    if not framed and np.count_nonzero(brightest == 0) < _LEAST_UNSCANNED * len(brightest):
+    unscanned = np.count_nonzero(brightest == 0) >= _LEAST_UNSCANNED * len(brightest)
+    if not (unscanned or _has_black(np.concatenate([rgb[0], rgb[-1], rgb[:, 0], rgb[:, -1]]), top)):
         return None
     shrink = max(max(rgb.shape) / LONGEST_SIDE, 1)
     small = resample(rgb, tuple(max(round(side / shrink), 1) for side in rgb.shape[:2]))
-    brightness = np.maximum(np.maximum(small[..., 0], small[..., 1]), small[..., 2])
-    frame = _large_parts(brightness == 0, _LEAST_UNSCANNED)
-    if framed:
-        frame |= _along_border(brightness <= _LIGHTEST_BLACK * top)
-    if not frame.any() or frame.all():
+    black = cv2.inRange(small, (0, 0, 0), (int(_LIGHTEST_BLACK * top),) * 3)
+    outlines, nesting = cv2.findContours(~black, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_NONE)
+    areas = np.array([cv2.contourArea(outline) for outline in outlines])
+    if not areas.any():
         return None
-    if photograph:
-        frame = ~_large_parts(~frame, _LARGEST_LABEL * (1 - frame.mean()))
-        frame = _with_fade(frame, brightness)
-    return frame
+    parent = nesting[0, :, 3]  # of a hole; -1 for the outside of a lit part
+    kept = (parent < 0) & (areas >= photograph * _LARGEST_LABEL * areas.max())
+    kept |= (parent >= 0) & kept[parent] & (areas >= _LEAST_UNSCANNED * black.size)
+    frame = cv2.fillPoly(np.ones_like(black), [outlines[i] for i in np.flatnonzero(kept)], 0)
+    if photograph and (fade := _fade(small, outlines[areas.argmax()][:, 0])):
+        frame = cv2.dilate(frame, np.ones((2 * fade + 1, 2 * fade + 1), np.uint8))
+    return frame.view(bool) if cv2.countNonZero(frame) else None
 
 
 def _has_black(border: Array, top: float) -> bool:
@@ -56,28 +57,18 @@ def _has_black(border: Array, top: float) -> bool:
     return bool(np.ptp(np.median(border[dark], axis=0)) <= _GREYNESS * top)
 
 
-def _large_parts(mask: Array, share: float) -> Array:
-    return mask & ~small_parts(mask, share * mask.size)
-
-
-def _along_border(black: Array) -> Array:
-    """The parts of `black` that hold a corner of the image or a stretch of its border."""
-    count, parts = cv2.connectedComponents(black.view(np.uint8))
-    border = np.concatenate([parts[0], parts[-1], parts[:, 0], parts[:, -1]])
-    chosen = np.bincount(border, minlength=count) >= _LEAST_BORDER * len(border)
-    chosen[parts[[0, 0, -1, -1], [0, -1, 0, -1]]] = True
-    chosen[0] = False
-    return chosen[parts]
-
-
-def _with_fade(frame: Array, brightness: Array) -> Array:
-    """Widen the frame to where the picture stops growing brighter. A sharp one stays as it is."""
-    widest = max(round(_WIDEST_FADE * max(frame.shape)), 2)
-    depth = cv2.distanceTransform((~frame).view(np.uint8), cv2.DIST_L2, 3)
-    near = (depth > 0) & (depth < 2 * widest + 2)
-    rings = np.rint(depth[near]).astype(int)
-    profile = np.bincount(rings, brightness[near]) / np.maximum(np.bincount(rings), 1)
-    fade = 0
-    while 2 * fade + 3 < len(profile) and profile[fade + 1] < _RECOVERED * profile[2 * fade + 3]:
-        fade += 1
-    return depth < fade + 0.5
+def _fade(rgb: Array, outline: Array) -> int:
+    """For how many pixels the picture grows brighter inside its (n, 2) outline, if at all."""
+    limit = np.array(rgb.shape[1::-1]) - 1
+    chosen = np.arange(0, len(outline), 1 + len(outline) // _PROFILES)
+    chosen = chosen[((outline[chosen] > 0) & (outline[chosen] < limit)).all(1)]
+    if not len(chosen):
+        return 0
+    along = outline.take(chosen + 4, 0, mode="wrap") - outline.take(chosen - 4, 0, mode="wrap")
+    inward = along[:, ::-1] * (1, -1) / np.maximum(np.hypot(*along.T), 1)[:, None]
+    widest = max(round(_WIDEST_FADE * max(rgb.shape)), 2)
+    depths = np.arange(2 * widest + 3)[:, None, None]
+    x, y = np.rint(outline[chosen] + depths * inward).astype(int).clip(0, limit).T
+    profile = rgb[y, x].sum(0).sum(1)
+    growing = profile[:widest] < _RECOVERED * profile[2 : 2 * widest + 2 : 2]
+    return widest if growing.all() else int(growing.argmin())

@@ -22,7 +22,6 @@ _SMALLEST_PHOTOGRAPH = 128  # pixels a side; in less, one gland looks like a sha
 # Shares of the green light that the darkest hundredth of an image lets through.
 _PALEST_NUCLEI, _NO_TISSUE = 0.55, 0.85
 _MOST_GLARE = 0.6
-_BLACK = 0.25  # of the glass, for pixels that the frame's mask is too coarse to settle
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,37 +58,39 @@ class Light:
 
         With nothing to correct, the result is `rgb` itself.
         """
-        if self.shading is None and self.frame is None:
-            return rgb
-        if self.shading is None:
-            even = rgb.copy()
-        else:
+        even = rgb
+        if self.shading is not None:
             clear = 1 - self.glare
             veil = np.multiply(self.glass, self.glare / clear)
             even = self._multiplied(rgb, grid, 1 / (clear * self.shading), -veil)
-        if self.frame is not None:
-            even[self._left_out(self.frame, rgb, grid)] = np.rint(self.glass)
-        return read_only(even)
+        if (left_out := self.left_out(grid)) is not None:
+            even = cv2.copyTo(even, (~left_out).view(np.uint8), self._all_glass(grid))
+        return rgb if even is rgb else read_only(even)
 
     def picture(self, grid: Grid) -> Array:
         """The uint8 RGB that an empty slide would give on `grid`, black where it is left out."""
-        picture = np.full((*grid.shape, 3), np.rint(self.glass), np.uint8)
+        picture = self._all_glass(grid)
         if self.shading is not None:
             picture = self._multiplied(picture, grid, self.shading, np.zeros(3))
-        if self.frame is not None:
-            picture[self._placed(self.frame * np.uint8(255), grid) > 127] = 0
+        if (left_out := self.left_out(grid)) is not None:
+            picture[left_out] = 0
         return picture
 
-    def _left_out(self, frame: Array, rgb: Array, grid: Grid) -> Array:
-        mask = frame * np.uint8(255)
-        coarser = min(grid.downsample) * frame.shape[0] / self.grid.shape[0]
-        if coarser > 1.5:  # a pixel that is partly black would pass for tissue
-            mask = cv2.dilate(mask, np.ones((2 * round(coarser / 2) + 1,) * 2, np.uint8))
-        left_out = self._placed(mask, grid) > 0
-        if coarser < 1:
-            edge = (self._placed(cv2.dilate(mask, None), grid) > 0) & ~left_out
-            left_out[edge] = rgb[edge].max(-1) < _BLACK * max(self.glass)
-        return left_out
+    def left_out(self, grid: Grid) -> Array | None:
+        """The pixels of `grid` that touch the frame, since partly black ones look stained."""
+        if self.frame is None:
+            return None
+        (down, _, top), (_, across, left), _ = self._to_map(self.frame, grid)
+        if (down, top, across, left) == (1, 0, 1, 0) and grid.shape == self.frame.shape:
+            return self.frame
+        # Where the mask is coarser than the image, the frame's edge is known only to a pixel of it.
+        reach = round(down / 2) if down > 1.5 else int(self.frame.shape != self.grid.shape)
+        mask = cv2.dilate(self.frame * np.uint8(255), np.ones((2 * reach + 1,) * 2, np.uint8))
+        return _warped(mask, (down, top, across, left), grid.shape) > 0
+
+    def _all_glass(self, grid: Grid) -> Array:
+        row = np.tile(np.rint(self.glass).astype(np.uint8), (1, grid.shape[1], 1))
+        return row.repeat(grid.shape[0], 0)
 
     def _multiplied(self, rgb: Array, grid: Grid, factors: Array, offset: Array) -> Array:
         """`rgb` times a small map of the whole image, plus a colour."""
@@ -105,12 +106,8 @@ class Light:
         _multiply(read_only(np.ascontiguousarray(rgb).view()), lines, rows, offsets, out)
         return out
 
-    def _placed(self, whole: Array, grid: Grid) -> Array:
-        """A map of the whole image, interpolated at the pixels of `grid`."""
-        (down, _, top), (_, across, left), _ = self._to_map(whole, grid)
-        return _warped(whole, (down, top, across, left), grid.shape)
-
     def _to_map(self, whole: Array, grid: Grid) -> Array:
+        """3×3, from the indices of `grid` to those of a map of the whole image."""
         return np.linalg.inv(self.grid.resized(whole.shape).affine) @ grid.affine
 
 
