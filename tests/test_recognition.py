@@ -10,7 +10,7 @@ from making import cohort, deepest, dice, disc, save
 from scipy import ndimage
 
 import stainsight as ss
-from stainsight.recognition import blocks, deep, features
+from stainsight.recognition import backbones, blocks, features
 
 OTHER_LAB = [(0.50, 0.80, 0.33), (0.10, 0.85, 0.52)]
 
@@ -207,7 +207,7 @@ def test_bad_training_folders_name_the_file(fields, tmp_path):
 
 def test_deep_without_torch_says_what_to_install(fields, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    deep._load.cache_clear()
+    backbones.load_backbone.cache_clear()
     with pytest.raises(ss.StainsightError, match=r"pip install .*\[deep\]"):
         tumour_model(fields, "deep")
 

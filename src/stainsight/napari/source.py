@@ -9,13 +9,14 @@ import numpy as np
 import pint
 from napari.layers import Image
 from napari.utils.transforms import CompositeAffine
+from napari_builtins.io import imread
 from scipy.linalg import block_diag
 
 from stainsight.core.arrays import Array, as_rgb
 from stainsight.core.errors import StainsightError
 from stainsight.core.grid import MPP_RANGE, Grid, credible_mpp
 from stainsight.core.image import LazyImage, Slide
-from stainsight.io.images import read_image
+from stainsight.io.images import needs_conversion, read_image
 from stainsight.io.slide_files import file_mpp
 from stainsight.napari import METADATA
 
@@ -63,12 +64,8 @@ class Source:
             return slide
         if layer.multiscale:
             return Slide([self._lazy_plane(level) for level in layer.data])
-        if (
-            layer.data.shape[2:] == (4,)
-            and self.path
-            and self.path.suffix.lower() in (".jpg", ".jpeg")
-        ):
-            return read_image(self.path)  # napari hands over CMYK as if it were RGBA
+        if self.path and self._shows_unconverted(self.path):
+            return read_image(self.path)
         return as_rgb(layer.data[self.plane])
 
     def mpp(self) -> tuple[float | None, str]:
@@ -122,6 +119,13 @@ class Source:
     def _axes(self) -> tuple[int, ...]:
         channel = _channel_axis(self.layer)
         return tuple(axis for axis in range(self.layer.ndim) if axis != channel)
+
+    def _shows_unconverted(self, path: Path) -> bool:
+        """napari's reader takes CMYK, YCbCr and any profile's colours for sRGB."""
+        if "mpp" not in own_metadata(self.layer) and not self.plane:
+            with suppress(StainsightError):  # another reader's format
+                return needs_conversion(path) and np.array_equal(imread(path), self.layer.data)
+        return False
 
     def _lazy_plane(self, level: Any) -> LazyImage:
         if _channel_axis(self.layer) == 0:

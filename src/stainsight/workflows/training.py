@@ -11,7 +11,7 @@ from stainsight.core.arrays import Array
 from stainsight.core.cache import Progress
 from stainsight.core.errors import StainsightError, naming
 from stainsight.core.grid import check_mpp
-from stainsight.recognition.deep import DEFAULT_BACKBONE
+from stainsight.recognition.backbones import DEFAULT_BACKBONE
 from stainsight.recognition.model import Method, Model, ModelInfo
 from stainsight.regions.classes import RoiClass
 from stainsight.workflows.syllabus import Syllabus

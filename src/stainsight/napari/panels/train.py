@@ -14,7 +14,7 @@ from stainsight.napari.desk import Desk
 from stainsight.napari.layer_truth import Truth, layer_truth, mask_layers
 from stainsight.napari.panels.base import Panel, button, chooser, folded, labelled, note, offer, row
 from stainsight.napari.workbench import Workbench
-from stainsight.recognition.deep import DEFAULT_BACKBONE
+from stainsight.recognition.backbones import DEFAULT_BACKBONE
 from stainsight.recognition.model import Method, Model
 from stainsight.regions.choice import IGNORED, ClassChoice
 from stainsight.regions.truth import marks_as_mask

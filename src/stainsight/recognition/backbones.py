@@ -1,0 +1,181 @@
+"""Loading a vision transformer from Hugging Face, whole or not at all. Torch is imported late.
+
+Only safetensors are read and no remote code is run, so naming a backbone cannot run anything.
+"""
+
+import inspect
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from stainsight.core.arrays import Array
+from stainsight.core.errors import StainsightError
+
+DEFAULT_BACKBONE = "facebook/dinov2-small"
+_DEPTH = 0.75
+# Parts that come after the layer that we read, or that serve only in training.
+_UNUSED = ("pooler", "decoder", "classifier", "head", "mask_token", "fc_norm", "layernorm", "norm")
+
+
+@dataclass(frozen=True)
+class Backbone:
+    """`tokens` takes a (1, 3, H, W) tensor to (hidden size, H / patch, W / patch)."""
+
+    tokens: Callable[[Any], Any]
+    patch: int
+    mean: Array
+    spread: Array
+
+
+@lru_cache(maxsize=1)
+def load_backbone(name: str) -> Backbone:
+    """A repository's or a folder's network, in the form of transformers or of timm."""
+    try:
+        import torch
+        from transformers import PretrainedConfig
+    except ImportError:
+        raise _not_installed("PyTorch") from None
+    try:
+        device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
+        stated, _ = PretrainedConfig.get_config_dict(name)
+        load = _from_timm if "pretrained_cfg" in stated else _from_transformers
+        return load(name, stated, device)
+    except Exception as error:  # every architecture has errors of its own
+        reason = str(error).strip().partition("\n")[0]
+        raise StainsightError(f"Cannot load the backbone {name!r}: {reason}") from error
+
+
+def _from_transformers(name: str, stated: dict[str, Any], device: Any) -> Backbone:
+    import torch
+    import transformers
+
+    kind, changes = transformers.AutoModel, {}
+    if stated.get("model_type") == "dinov2" and stated.get("num_register_tokens"):
+        kind = transformers.Dinov2WithRegistersModel  # Hibou, which is older than this class
+    if "mask_ratio" in stated:
+        changes["mask_ratio"] = 0.0  # a masked autoencoder would drop most patches
+    network, loading = kind.from_pretrained(
+        name,
+        use_safetensors=True,
+        trust_remote_code=False,
+        dtype=torch.float32,
+        output_loading_info=True,
+        **changes,
+    )
+    config = network.config
+    plain = all(hasattr(config, key) for key in ("patch_size", "num_hidden_layers", "hidden_size"))
+    if not plain or hasattr(config, "depths"):
+        raise _not_plain()
+    _check_whole([*loading["missing_keys"], *loading["unexpected_keys"]])
+    layer, patch = max(1, round(_DEPTH * config.num_hidden_layers)), config.patch_size
+    if hasattr(getattr(network, "encoder", None), "layer"):
+        network.encoder.layer = network.encoder.layer[:layer]
+    network.eval().to(device)
+    takes = inspect.signature(network.forward).parameters
+
+    def hidden(batch: Any, index: int) -> Any:
+        rows, columns = batch.shape[2] // patch, batch.shape[3] // patch
+        options: dict[str, Any] = {"output_hidden_states": True}
+        if "interpolate_pos_encoding" in takes:
+            options["interpolate_pos_encoding"] = True
+        if "noise" in takes:  # by which a masked autoencoder sorts its patches
+            options["noise"] = torch.arange(rows * columns, device=device)[None]
+        states = network(batch.to(device), **options).hidden_states[index]
+        # Class and register tokens come first.
+        return states[0, -rows * columns :].T.reshape(-1, rows, columns)
+
+    _check_order(lambda batch: hidden(batch, 0), patch)
+    colours, _ = transformers.ImageProcessingMixin.get_image_processor_dict(name)
+    mean, spread = (np.array(colours.get(key, 0.5)) for key in ("image_mean", "image_std"))
+    return Backbone(lambda batch: hidden(batch, layer), patch, mean, spread)
+
+
+def _from_timm(name: str, stated: dict[str, Any], device: Any) -> Backbone:
+    try:
+        import timm
+    except ImportError:
+        raise _not_installed("timm for it") from None
+    from safetensors.torch import load_file
+    from transformers.utils import cached_file
+
+    if not stated["architecture"].startswith(("vit_", "deit_", "deit3_")):
+        raise _not_plain()
+    stored = load_file(cached_file(name, "model.safetensors"))
+    weights = {key.removeprefix("timm_model."): value for key, value in stored.items()}
+    known = inspect.signature(timm.models.VisionTransformer).parameters
+    given = {**stated, **(stated.get("model_args") or {})}
+    options = {key: value for key, value in given.items() if key in known and key != "dtype"}
+    options |= _shown_by_weights(weights) | {"num_classes": 0, "dynamic_img_size": True}
+    network = timm.models.model_entrypoint(stated["architecture"])(pretrained=False, **options)
+    loading = network.load_state_dict(weights, strict=False)
+    _check_whole([*loading.missing_keys, *loading.unexpected_keys])
+    network.eval().to(device)
+    block = max(1, round(_DEPTH * len(network.blocks))) - 1
+
+    def tokens(batch: Any) -> Any:
+        return network.forward_intermediates(
+            batch.to(device), indices=[block], stop_early=True, intermediates_only=True
+        )[0][0]
+
+    mean, spread = (np.array(stated["pretrained_cfg"].get(key, 0.5)) for key in ("mean", "std"))
+    return Backbone(tokens, network.patch_embed.patch_size[0], mean, spread)
+
+
+def _shown_by_weights(weights: dict[str, Any]) -> dict[str, Any]:
+    """What the authors of UNI and Virchow leave out of the config, for users to pass in code."""
+    import torch
+    from timm.layers import SwiGLUPacked
+
+    options: dict[str, Any] = {}
+    if "blocks.0.ls1.gamma" in weights:
+        options["init_values"] = 1.0
+    if "reg_token" in weights:
+        options["reg_tokens"] = weights["reg_token"].shape[1]
+    first, second = (weights[f"blocks.0.mlp.fc{n}.weight"] for n in (1, 2))
+    if first.shape[0] == 2 * second.shape[1]:
+        options |= {"mlp_layer": SwiGLUPacked, "act_layer": torch.nn.SiLU}
+    return options
+
+
+def _check_whole(unmatched: Iterable[str]) -> None:
+    """Loaders drop weights that they have no place for, and make up those that are missing."""
+    for key in sorted(unmatched):
+        parts = key.split(".")
+        in_a_block = any(part.isdecimal() for part in parts) and not parts[0].startswith(_UNUSED)
+        if in_a_block or not any(part.startswith(_UNUSED) for part in parts):
+            raise StainsightError(
+                f"Its weights do not fit the architecture that it names ({key}), so it needs code "
+                f"of its own, which is never run. Try {DEFAULT_BACKBONE}."
+            )
+
+
+def _check_order(embedded: Callable[[Any], Any], patch: int) -> None:
+    """A change to one patch must show in the token that we take for it."""
+    import torch
+
+    blank = torch.zeros(1, 3, 3 * patch, 4 * patch)
+    marked = blank.clone()
+    marked[..., patch : 2 * patch, 2 * patch : 3 * patch] = 1
+    try:
+        with torch.inference_mode():
+            change = (embedded(marked) - embedded(blank)).abs().sum(0)
+    except (ValueError, RuntimeError) as error:
+        raise StainsightError(f"It does not take images of any size ({error}).") from error
+    if not change[1, 2] or change[1, 2] < change.max():
+        raise _not_plain()
+
+
+def _not_plain() -> StainsightError:
+    return StainsightError(
+        "It is no plain vision transformer, which keeps one token for each patch at every layer. "
+        f"Try {DEFAULT_BACKBONE}."
+    )
+
+
+def _not_installed(what: str) -> StainsightError:
+    return StainsightError(
+        f'The deep method needs {what}. In the project\'s folder, run: pip install ".[deep]"'
+    )

@@ -1,0 +1,75 @@
+"""Tiny networks with random weights, laid out as the published ones are."""
+
+import json
+
+import numpy as np
+import pytest
+
+import stainsight as ss
+from stainsight.recognition.backbones import load_backbone
+from stainsight.recognition.deep import deep_features
+
+torch, transformers = map(pytest.importorskip, ("torch", "transformers"))
+pytestmark = pytest.mark.filterwarnings("ignore")
+SMALL = {"hidden_size": 16, "num_hidden_layers": 4, "num_attention_heads": 2, "patch_size": 8}
+
+
+@pytest.fixture
+def batch():
+    torch.manual_seed(0)
+    return torch.randn(1, 3, 32, 32)
+
+
+def saved(network, folder, **changes):
+    network.eval().save_pretrained(folder)
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | changes))
+    (folder / "preprocessor_config.json").write_text("{}")
+    return str(folder)
+
+
+def assert_tokens(name, batch, expected):
+    tokens = load_backbone(name).tokens(batch)
+    torch.testing.assert_close(tokens.flatten(1).T, expected[0, -16:], atol=1e-4, rtol=0)
+    assert deep_features(np.zeros((40, 400, 3), np.uint8), (5, 50), name).shape == (16, 5, 50)
+
+
+def test_registers_are_kept_under_an_older_name(tmp_path, batch):
+    config = transformers.Dinov2WithRegistersConfig(**SMALL, image_size=32)
+    network = transformers.Dinov2WithRegistersModel(config)
+    torch.nn.init.normal_(network.embeddings.register_tokens)
+    name = saved(network, tmp_path / "a", model_type="dinov2")
+    assert_tokens(name, batch, network(batch, output_hidden_states=True).hidden_states[3])
+    with pytest.raises(ss.StainsightError, match=r"do not fit.*register_tokens"):
+        load_backbone(saved(network, tmp_path / "b", model_type="dinov2", num_register_tokens=0))
+
+
+def test_a_masked_autoencoder_gives_every_patch_in_order(tmp_path, batch):
+    config = transformers.ViTMAEConfig(
+        **SMALL, image_size=32, mask_ratio=0.0, decoder_num_hidden_layers=1
+    )
+    network = transformers.ViTMAEForPreTraining(config)
+    name = saved(network, tmp_path, mask_ratio=0.75)
+    shuffled = network.vit(batch, output_hidden_states=True)
+    assert_tokens(name, batch, shuffled.hidden_states[3][:, 1 + shuffled.ids_restore[0]])
+
+
+def test_a_hierarchical_transformer_is_refused(tmp_path):
+    config = transformers.SwinConfig(embed_dim=8, depths=[1, 1], num_heads=[1, 1])
+    with pytest.raises(ss.StainsightError, match="no plain vision transformer"):
+        load_backbone(saved(transformers.SwinModel(config), tmp_path))
+
+
+def test_timm_s_networks_with_what_their_config_leaves_out(tmp_path, batch):
+    timm = pytest.importorskip("timm")
+    from safetensors.torch import save_file
+
+    stated = {"img_size": 32, "patch_size": 8, "embed_dim": 16, "depth": 4, "num_heads": 2}
+    in_code = {"mlp_layer": timm.layers.SwiGLUPacked, "act_layer": torch.nn.SiLU, "reg_tokens": 4}
+    network = timm.create_model("vit_tiny_patch16_224", init_values=0.5, **stated, **in_code).eval()
+    config = {"architecture": "vit_tiny_patch16_224", "model_args": stated, "pretrained_cfg": {}}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    with pytest.raises(ss.StainsightError, match=r"model\.safetensors"):
+        load_backbone(str(tmp_path))
+    save_file(network.state_dict(), tmp_path / "model.safetensors")
+    assert_tokens(str(tmp_path), batch, network.get_intermediate_layers(batch, [2])[0])
