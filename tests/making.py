@@ -90,3 +90,10 @@ def ome_zarr(path, rgb, version=3, name="tissue", **more):
     metadata = {"multiscales": [{"name": name, "axes": axes, "datasets": datasets}], **more}
     group.attrs.update({"ome": metadata} if version == 3 else metadata)
     return path
+
+
+def photograph(path, rgb, orientation):
+    exif = Image.Exif()
+    exif[274] = orientation
+    Image.fromarray(rgb).save(path, exif=exif)
+    return path

@@ -9,7 +9,7 @@ import openslide
 import pytest
 import tifffile
 import zarr
-from making import ome_zarr, pyramid, save
+from making import ome_zarr, photograph, pyramid, save
 from PIL import Image, ImageOps
 
 import stainsight as ss
@@ -127,6 +127,19 @@ def test_an_embedded_profile_is_applied(field, tmp_path, name):
     assert worst_error(path, field.rgb) < 1.5
 
 
+@pytest.mark.parametrize("tile", [None, (128, 128)])
+def test_work_from_before_profiles_were_applied_still_belongs(field, tmp_path, tile):
+    options = {"tile": tile, "description": "Aperio |MPP = 1" if tile else None, "metadata": None}
+    profile = imagecodecs.cms_profile("adobergb")
+    tifffile.imwrite(tmp_path / "plain.tif", field.rgb, **options)
+    tifffile.imwrite(tmp_path / "a.tif", field.rgb, iccprofile=profile, **options)
+    old, case = ss.Case(tmp_path / "plain.tif"), ss.Case(tmp_path / "a.tif")
+    old.edit(np.ones(old.shape, np.int8))
+    case.restore(old.snapshot())
+    assert case.image.fingerprint != old.image.fingerprint
+    assert case.labels.all()
+
+
 @pytest.mark.parametrize("profile", [imagecodecs.cms_profile("srgb"), b"nonsense"], ids=range(2))
 def test_srgb_and_a_useless_profile_change_nothing(field, tmp_path, profile):
     Image.fromarray(field.rgb).save(tmp_path / "a.png", icc_profile=profile)
@@ -229,13 +242,6 @@ def test_a_slide_s_mask_is_read_at_the_working_level(field, tmp_path, monkeypatc
             tiff.write(level, tile=tile, subfiletype=int(factor > 1), metadata=None, rowsperstrip=8)
     values = read_truth(tmp_path / "m.tif", ss.Grid(mask.shape).scaled(4))
     np.testing.assert_array_equal(values[..., 0], mask[2::4, 2::4])
-
-
-def photograph(path, rgb, orientation):
-    exif = Image.Exif()
-    exif[274] = orientation
-    Image.fromarray(rgb).save(path, exif=exif)
-    return path
 
 
 def upright(path):

@@ -2,14 +2,18 @@
 
 import json
 
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
-from making import ome_zarr, save
+from making import ome_zarr, photograph, save
 from napari.components import ViewerModel
+from PIL import Image
 
 import stainsight as ss
 from stainsight.napari import METADATA, reader
+from stainsight.napari.layer_truth import layer_content
+from stainsight.napari.source import Source
 
 PLUGIN = "napari-stainsight"
 
@@ -18,6 +22,7 @@ PLUGIN = "napari-stainsight"
 def viewer(field, monkeypatch, npe2pm):
     """With no window, and a slide whose scanned area starts at x=30, y=20."""
     npe2pm.register(PLUGIN)
+    npe2pm.register("napari")
     model = ViewerModel()
     monkeypatch.setattr("napari.current_viewer", lambda: model)
     slide = ss.Slide([field.rgb], scan_origin=(20, 30))
@@ -67,3 +72,24 @@ def test_scans_masks_and_ome_zarr_open_as_layers(viewer, field, tmp_path):
     np.testing.assert_array_equal(mask.data, field.tumour)
     (slide,) = viewer.open(ome_zarr(tmp_path / "a.zarr", field.rgb), plugin=PLUGIN)
     assert (slide.multiscale, reader.get_reader(str(tmp_path))) == (True, None)
+
+
+def test_a_layer_from_napari_s_own_reader_is_analysed_in_srgb(viewer, field, tmp_path):
+    profile = imagecodecs.cms_profile("adobergb")
+    Image.fromarray(field.rgb).save(tmp_path / "a.png", icc_profile=profile)
+    (layer,) = viewer.open(tmp_path / "a.png")
+    np.testing.assert_array_equal(Source(layer).load(), ss.read_image(tmp_path / "a.png"))
+    layer.data = field.rgb[::-1]
+    np.testing.assert_array_equal(Source(layer).load(), field.rgb[::-1])
+
+
+def test_a_layer_with_oblong_pixels_is_refused(viewer, field):
+    layer = viewer.add_image(field.rgb, scale=(1, 0.5), units="µm")
+    with pytest.raises(ss.StainsightError, match="not square"):
+        Source(layer).load()
+
+
+def test_a_mask_layer_that_was_drawn_upright_is_turned(viewer, field, tmp_path):
+    (image,) = viewer.open(photograph(tmp_path / "a.jpg", field.rgb, 6))
+    (mask,) = viewer.open(save(tmp_path / "m.png", np.rot90(field.tumour, -1)))
+    np.testing.assert_array_equal(layer_content(mask, Source(image), viewer), field.tumour)

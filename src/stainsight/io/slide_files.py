@@ -1,7 +1,7 @@
 """Opening any image or slide, with the decoder that its content calls for."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -9,7 +9,7 @@ import tifffile
 
 from stainsight.core.arrays import Array, to_rgb
 from stainsight.core.errors import StainsightError
-from stainsight.core.image import Slide
+from stainsight.core.image import Slide, as_image
 from stainsight.io.decoders.ome_zarr import is_zarr, zarr_scans
 from stainsight.io.decoders.openslides import openslide_scan, openslide_vendor
 from stainsight.io.decoders.pictures import open_picture, picture_scan
@@ -80,6 +80,14 @@ def file_stamp(path: Path) -> list[str | int]:
     stats = [part.stat() for part in parts]
     changed = max((own.st_mtime_ns for own in stats), default=0)
     return [path.name, sum(own.st_size for own in stats), changed]
+
+
+def unconverted_fingerprint(path: Path) -> str | None:
+    """An image's fingerprint in version 1 of stored work, which knew no colour profiles."""
+    with suppress(StainsightError), _opened(path) as scans:
+        if levels := scans[0].open().unconverted:
+            return (Slide(levels) if scans[0].is_slide else as_image(levels[0])).fingerprint
+    return None
 
 
 @contextmanager

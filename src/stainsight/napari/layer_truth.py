@@ -10,6 +10,7 @@ from napari.layers import Image, Labels, Points, Shapes
 from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError
 from stainsight.core.grid import Grid, warp_labels
+from stainsight.io.orientation import fit_truth
 from stainsight.napari.source import Source, is_colour, own_metadata
 from stainsight.regions.annotations import UNCLASSIFIED, Annotations, Outline
 from stainsight.regions.choice import IGNORED, ClassChoice
@@ -38,7 +39,10 @@ def layer_content(layer: Any, source: Source, viewer: Any) -> Array | Annotation
         return shapes_as_annotations(layer, source, viewer)
     levels = layer.data if layer.multiscale else [layer.data]
     level = next((level for level in levels if level.size <= 2**26), levels[-1])
-    return np.array(level[Source.in_view(layer, viewer).plane])
+    plane = Source.in_view(layer, viewer)
+    mask = np.array(level[plane.plane])
+    # What was drawn in napari lies on the stored pixels, whatever EXIF says.
+    return fit_truth(mask, source.path, plane.path) if plane.path else mask
 
 
 def layer_truth(layer: Any, choice: ClassChoice, source: Source, viewer: Any) -> Truth:
@@ -47,7 +51,8 @@ def layer_truth(layer: Any, choice: ClassChoice, source: Source, viewer: Any) ->
     if isinstance(content, Annotations):
         return file_truth(content, choice)
     plane = Source.in_view(layer, viewer)
-    own = Grid(plane.shape).resized(content.shape)
+    turned = content.shape[:2] == plane.shape[::-1]  # to fit an EXIF rotation
+    own = Grid(plane.shape[::-1] if turned else plane.shape).resized(content.shape)
     to_mask = np.linalg.inv(plane.to_world() @ own.affine) @ source.to_world()
     name = layer.name
 

@@ -14,10 +14,11 @@ from scipy.linalg import block_diag
 
 from stainsight.core.arrays import Array, as_rgb
 from stainsight.core.errors import StainsightError
-from stainsight.core.grid import MPP_RANGE, Grid, credible_mpp
+from stainsight.core.grid import MPP_RANGE, Grid
 from stainsight.core.image import LazyImage, Slide
+from stainsight.io.decoders.scale import PixelSize, pixel_size, square_mpp
 from stainsight.io.images import needs_conversion, read_image
-from stainsight.io.slide_files import file_mpp
+from stainsight.io.slide_files import opened_scan
 from stainsight.napari import METADATA
 
 TRANSFORMS = ("scale", "translate", "rotate", "shear", "affine", "units")
@@ -55,11 +56,12 @@ class Source:
     def path(self) -> Path | None:
         """The file that it was opened from."""
         path = self.layer.source.path
-        return Path(path) if path and Path(path).is_file() else None
+        return Path(path) if path and Path(path).exists() else None
 
     def load(self) -> Array | Slide:
         """The pixels. This may be slow, so it is for a worker."""
         layer = self.layer
+        square_mpp(self._pixel_size()[0])
         if slide := own_metadata(layer).get("slide"):
             return slide
         if layer.multiscale:
@@ -70,17 +72,9 @@ class Source:
 
     def mpp(self) -> tuple[float | None, str]:
         """µm/px from the file, else from the layer's units, and which it was."""
-        recorded = own_metadata(self.layer).get("mpp")
-        if recorded is None and self.path:
-            with suppress(StainsightError):  # another reader's format
-                recorded = file_mpp(self.path)
-        if recorded is not None:
-            return recorded, "from the file"
-        axis = self._axes[-1]
-        with suppress(pint.PintError):
-            length = (abs(self.layer.scale[axis]) * self.layer.units[axis]).to("micrometer")
-            if mpp := credible_mpp(float(length.magnitude), MPP_RANGE[1]):
-                return mpp, "from the layer"
+        size, origin = self._pixel_size()
+        with suppress(StainsightError):  # `load` refuses oblong pixels
+            return square_mpp(size), origin
         return None, "assumed"
 
     def placement(self, grid: Grid) -> dict[str, Any]:
@@ -119,6 +113,23 @@ class Source:
     def _axes(self) -> tuple[int, ...]:
         channel = _channel_axis(self.layer)
         return tuple(axis for axis in range(self.layer.ndim) if axis != channel)
+
+    def _pixel_size(self) -> tuple[PixelSize | None, str]:
+        if (recorded := own_metadata(self.layer).get("mpp")) is not None:
+            return (recorded, recorded), "from the file"
+        if self.path:
+            # It may be in another reader's format.
+            with suppress(StainsightError), opened_scan(self.path, None) as scan:
+                if scan.pixel_size:
+                    return scan.pixel_size, "from the file"
+        with suppress(pint.PintError):
+            down, across = (
+                float((abs(self.layer.scale[axis]) * self.layer.units[axis]).m_as("micrometer"))
+                for axis in self._axes[-2:]
+            )
+            if size := pixel_size(across, down, MPP_RANGE[1]):
+                return size, "from the layer"
+        return None, "assumed"
 
     def _shows_unconverted(self, path: Path) -> bool:
         """napari's reader takes CMYK, YCbCr and any profile's colours for sRGB."""

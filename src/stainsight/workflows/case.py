@@ -19,7 +19,7 @@ from stainsight.core.cache import Progress
 from stainsight.core.errors import StainsightError, naming
 from stainsight.core.grid import Grid, Window, check_mpp
 from stainsight.core.image import Slide, as_image
-from stainsight.io.slide_files import load_image
+from stainsight.io.slide_files import load_image, unconverted_fingerprint
 from stainsight.recognition.model import Model
 from stainsight.regions.classes import ONE_CLASS, RoiClass, as_classes, default_class, folded_name
 from stainsight.regions.marks import WHOLE, History, Marks, Step
@@ -174,7 +174,9 @@ class Case:
         name: str = "",
     ) -> None:
         own_mpp = image.mpp if isinstance(image, Slide) else None
+        self.file = image.path if isinstance(image, Slide) else None  # the image's, if known
         if isinstance(image, str | Path):
+            self.file = Path(image)
             name, (image, own_mpp) = name or Path(image).stem, load_image(image)
         self.name = name or "image"
         self._image = image if callable(image) else as_image(image)
@@ -774,7 +776,9 @@ class Case:
         return Step("classes", put_back)
 
     def _take_up(self, work: Work, *, keep_marks: bool) -> None:
-        if work.image != self.image.fingerprint:
+        if work.image != self.image.fingerprint and not (
+            self.file and work.image == unconverted_fingerprint(self.file)
+        ):
             raise StainsightError("This work belongs to another image.")
         self._history.commit()
         legend, numbers = joined(() if self._history.is_empty else self._legend, work.legend)

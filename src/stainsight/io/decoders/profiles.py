@@ -20,7 +20,10 @@ def changes_colours(profile: bytes | None) -> bool:
 
 def srgb_field(pixels: Array, profile: bytes | None) -> Pixels:
     """A whole RGB image of any depth as uint8 sRGB."""
-    return Pixels([_converted(to_rgb(pixels), _to_srgb(profile, "RGB"))])
+    rgb, transform = to_rgb(pixels), _to_srgb(profile, "RGB")
+    if transform is None:
+        return Pixels([rgb])
+    return Pixels([_converted(rgb, transform)], unconverted=[rgb])
 
 
 def srgb_levels(pixels: Pixels, profile: bytes | None) -> Pixels:
@@ -36,6 +39,7 @@ def srgb_levels(pixels: Pixels, profile: bytes | None) -> Pixels:
         pixels,
         levels=[converted(level) for level in Slide(pixels.levels).stored],
         shortcuts=[converted(level) for level in pixels.shortcuts],
+        unconverted=pixels.levels,
     )
 
 
@@ -47,7 +51,7 @@ def srgb_from_inks(cmyk: Array, profile: bytes | None) -> Array:
 
 
 def _converted(rgb: Array, transform: Any) -> Array:
-    return rgb if transform is None else np.array(transform.apply(Image.fromarray(rgb)))
+    return np.array(transform.apply(Image.fromarray(rgb)))
 
 
 @lru_cache(maxsize=4)

@@ -24,6 +24,7 @@ class Pixels:
     levels: Sequence[Any]
     shortcuts: Sequence[LazyImage] = ()
     scan_origin: tuple[float, float] = (0.0, 0.0)
+    unconverted: Sequence[Any] = ()  # the levels before a profile was applied, if one was
 
 
 @dataclass(frozen=True)
