@@ -2,27 +2,36 @@
 
 Usage: python scripts/fuzz.py [SECONDS] [SEED]
 
-A reader must return or raise `StainsightError`, quickly and within a cap on memory. Each file
-that breaks this is kept in `fuzz-findings/`, and should become a test.
+A reader must return or raise `StainsightError`, quickly, within a cap on memory, and with no fault
+of its own. Each file that breaks this is kept in `fuzz-findings/`, and should become a test.
 """
 
+import gzip
 import io
+import json
 import logging
 import random
 import re
 import resource
+import shutil
 import sys
 import tempfile
 import time
 import zipfile
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import roifile
+import shapely
 import tifffile
+import zarr
 from PIL import Image
 
 import stainsight as ss
+from stainsight.io.dialects.imagej import write_roiset
+from stainsight.io.failures import ReaderFault
+from stainsight.regions.annotations import Outline
 
 ROOT = Path(__file__).parent.parent
 SLOW_SECONDS, MEMORY_CAP = 5, 6 * 2**30
@@ -49,29 +58,62 @@ def use_model(path):
     return ss.find_rois(FIELD.rgb, model=ss.load_model(path))
 
 
-def seeds(folder):
-    """Sound files, each with what to do with it."""
+def write_annotations(folder):
     points = [(1, 1), (40, 2), (30, 50)]
     vertices = "".join(f'<V X="{x}" Y="{y}" Order="{x}"/>' for x, y in points)
-    region = f'<Regions><Region Type="0" NegativeROA="0">{vertices}</Region></Regions>'
-    (folder / "a.xml").write_text(f"<Annotations><Annotation>{region}</Annotation></Annotations>")
+    regions = "<Regions>" + f'<Region Type="0" Text="a">{vertices}</Region>' * 2 + "</Regions>"
+    (folder / "a.xml").write_text(f"<Annotations><Annotation>{regions}</Annotation></Annotations>")
     asap = f'<Annotation PartOfGroup="a">{vertices.replace("<V", "<Coordinate")}</Annotation>'
     (folder / "b.xml").write_text(f"<ASAP_Annotations>{asap}</ASAP_Annotations>")
     ss.write_geojson(folder / "a.geojson", FIELD.tumour[::6, ::6])
-    roifile.ImagejRoi.frompoints(points).tofile(folder / "a.roi")
-    roifile.roiwrite(folder / "a.zip", [roifile.ImagejRoi.frompoints(points)])
-    yield from ((path, use_annotations) for path in sorted(folder.iterdir()))
-    for name in ("a.png", "a.jpg", "a.tif"):
-        Image.fromarray(FIELD.rgb[:16, :16]).save(folder / name)
-        yield from ((folder / name, use) for use in (ss.read_image, ss.read_mpp, ss.read_mask))
+    (folder / "a.geojson.gz").write_bytes(gzip.compress((folder / "a.geojson").read_bytes()))
+    shapes = [{"label": k, "shape_type": k, "points": points} for k in ("polygon", "circle")]
+    (folder / "labelme.json").write_text(json.dumps({"shapes": shapes}))
+    box = {"type": "ellipse", "center": [9, 9, 0], "width": 5, "height": 7, "rotation": 1}
+    ring = {"type": "polyline", "closed": True, "points": points, "lineColor": "#123456"}
+    (folder / "histomics.json").write_text(json.dumps({"name": "a", "elements": [box, ring]}))
+    spline = roifile.ImagejRoi.frompoints(points)
+    spline.options |= roifile.ROI_OPTIONS.SPLINE_FIT
+    spline.tofile(folder / "a.roi")
+    donut = shapely.box(0, 0, 9, 9) - shapely.box(2, 2, 4, 4)
+    write_roiset(folder / "a.zip", [Outline("a", donut)])
+
+
+def write_fields(folder):
+    picture, profile = Image.fromarray(FIELD.rgb[:16, :16]), imagecodecs.cms_profile("adobergb")
+    for suffix in (".png", ".jpg", ".tif", ".bmp", ".webp", ".jp2"):
+        picture.save(folder / f"a{suffix}", icc_profile=profile)
+    for mode in ("YCbCr", "CMYK", "P"):
+        picture.convert(mode).save(folder / f"{mode}.tif", compression="tiff_lzw")
     Image.fromarray(FIELD.tumour).convert("P").save(folder / "mask.png")
-    yield folder / "mask.png", ss.read_mask
-    flat = np.full((64, 64, 3), 200, np.uint8)
-    tifffile.imwrite(folder / "a.ome.tif", flat, tile=(32, 32), compression="jpeg")
-    tifffile.imwrite(
-        folder / "a.svs", flat, tile=(32, 32), compression="lzw", description="Aperio |MPP = 1"
-    )
-    yield from ((folder / name, use_slide) for name in ("a.ome.tif", "a.svs"))
+
+
+def write_slides(folder):
+    flat, tiled = np.full((64, 64, 3), 200, np.uint8), {"tile": (32, 32)}
+    with tifffile.TiffWriter(folder / "a.ome.tif") as tiff:
+        tiff.write(flat[:9], metadata={"Name": "label"})
+        tiff.write(flat, compression="jpeg", subifds=1, metadata={"PhysicalSizeX": 1}, **tiled)
+        tiff.write(flat[::2, ::2], compression="jpeg", subfiletype=1, **tiled)
+    aperio = {"description": "Aperio |MPP = 1", "compression": "lzw"}
+    tifffile.imwrite(folder / "a.svs", flat, **aperio, **tiled)
+    tifffile.imwrite(folder / "b.tif", flat, compression=33004, **tiled)
+    group = zarr.open_group(folder / "a.zarr", mode="w")
+    group.create_array("0", data=flat)
+    level = {"path": "0", "coordinateTransformations": [{"type": "scale", "scale": [1, 1, 1]}]}
+    axes = [{"name": name, "unit": "micrometer"} for name in "yxc"]
+    group.attrs["ome"] = {"multiscales": [{"axes": axes, "datasets": [level]}]}
+
+
+def seeds(scratch):
+    """Sound files, each with what to do with it."""
+    for write, uses in (
+        (write_annotations, [use_annotations]),
+        (write_fields, [ss.read_image, ss.read_mask]),
+        (write_slides, [use_slide, ss.read_mpp]),
+    ):
+        (folder := scratch / write.__name__).mkdir()
+        write(folder)
+        yield from ((path, use) for path in sorted(folder.iterdir()) for use in uses)
     yield ROOT / "tests/stored/settings-1.json", use_settings
     yield ROOT / "sample_data/carcinoma_stains.json", use_settings
     yield from ((path, use_model) for path in sorted(ROOT.glob("tests/stored/*.model")))
@@ -102,6 +144,26 @@ def damaged(data, rng):
     return bytes(changed)
 
 
+def hidden_fault(error):
+    """What is wrong with a refusal, if anything."""
+    while error is not None:
+        if isinstance(error, MemoryError | ReaderFault):
+            return repr(error).partition("reading it")[2][:120] or "out of memory"
+        error = error.__cause__
+    return None
+
+
+def damage_copy(sound, path, rng):
+    """Copy a file, or a folder, and return the one file of the copy that was damaged."""
+    if sound.is_dir():
+        shutil.copytree(sound, path, dirs_exist_ok=True)
+        path = rng.choice(sorted(own for own in path.rglob("*") if own.is_file()))
+    else:
+        shutil.copy(sound, path)
+    path.write_bytes(damaged(path.read_bytes(), rng))
+    return path
+
+
 def main(seconds=60, seed=0):
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP, MEMORY_CAP))
     logging.disable()
@@ -115,18 +177,18 @@ def main(seconds=60, seed=0):
         while (start := time.monotonic()) < end:
             sound, use = rng.choice(cases)
             path, fault, runs = Path(scratch) / f"fuzzed-{sound.name}", None, runs + 1
-            path.write_bytes(damaged(sound.read_bytes(), rng))
+            victim = damage_copy(sound, path, rng)
             try:
                 use(path)
             except ss.StainsightError as error:
-                fault = "out of memory" if isinstance(error.__cause__, MemoryError) else None
+                fault = hidden_fault(error)
             except Exception as error:
                 fault = repr(error)[:70]
             fault = "slow" if time.monotonic() - start > SLOW_SECONDS else fault
             if fault and (sound.name, fault) not in findings:
                 findings.add((sound.name, fault))
                 Path("fuzz-findings").mkdir(exist_ok=True)
-                Path(f"fuzz-findings/{runs}-{sound.name}").write_bytes(path.read_bytes())
+                Path(f"fuzz-findings/{runs}-{sound.name}").write_bytes(victim.read_bytes())
                 print(f"{runs}-{sound.name}: {fault}")
     print(f"{runs} files, {len(findings)} findings")
     return bool(findings)

@@ -20,9 +20,9 @@ from roifile import ROI_OPTIONS, ROI_SUBTYPE, ROI_TYPE, ImagejRoi
 
 import stainsight as ss
 from stainsight.io import annotation_files
-from stainsight.io.asap import write_asap
-from stainsight.io.geojson import write_outlines
-from stainsight.io.imagej import write_roiset
+from stainsight.io.dialects.asap import write_asap
+from stainsight.io.dialects.geojson import write_outlines
+from stainsight.io.dialects.imagej import write_roiset
 from stainsight.regions import shapes
 from stainsight.regions.annotations import Outline
 from stainsight.regions.polygons import trace_labels

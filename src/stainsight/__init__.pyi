@@ -28,7 +28,7 @@ from .evaluation.scores import roc_curve as roc_curve
 from .evaluation.splitting import split_along as split_along
 from .evaluation.splitting import split_necks as split_necks
 from .io.annotation_files import read_annotations as read_annotations
-from .io.geojson import write_geojson as write_geojson
+from .io.dialects.geojson import write_geojson as write_geojson
 from .io.images import read_image as read_image
 from .io.images import read_mpp as read_mpp
 from .io.masks import read_mask as read_mask

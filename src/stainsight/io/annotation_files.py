@@ -7,16 +7,16 @@ import zipfile
 from pathlib import Path
 
 from stainsight.core.errors import StainsightError, naming
-from stainsight.io.aperio import is_aperio, parse_aperio
-from stainsight.io.asap import is_asap, parse_asap
 from stainsight.io.atomic import read_bytes
+from stainsight.io.dialects.aperio import is_aperio, parse_aperio
+from stainsight.io.dialects.asap import is_asap, parse_asap
+from stainsight.io.dialects.geojson import parse_geojson
+from stainsight.io.dialects.histomics import is_histomics, parse_histomics
+from stainsight.io.dialects.imagej import parse_imagej
+from stainsight.io.dialects.labelme import is_labelme, parse_labelme
+from stainsight.io.dialects.vertex_xml import parse_vertex_xml
 from stainsight.io.formats import ANNOTATION_SUFFIXES, JSON_SUFFIXES, XML_SUFFIXES, has_suffix
-from stainsight.io.geojson import parse_geojson
-from stainsight.io.histomics import is_histomics, parse_histomics
-from stainsight.io.imagej import parse_imagej
-from stainsight.io.labelme import is_labelme, parse_labelme
 from stainsight.io.versioned import parse_json
-from stainsight.io.vertex_xml import parse_vertex_xml
 from stainsight.regions.annotations import Annotations, Outline
 from stainsight.regions.shapes import check_vertices
 

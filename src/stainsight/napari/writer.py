@@ -8,11 +8,11 @@ from napari.layers import Shapes
 
 from stainsight.core.arrays import MAX_PIXELS, as_mask, check_size
 from stainsight.core.grid import Grid
-from stainsight.io.asap import write_asap
-from stainsight.io.colours import hex_colour
+from stainsight.io.dialects.asap import write_asap
+from stainsight.io.dialects.colours import hex_colour
+from stainsight.io.dialects.geojson import label_outlines, write_outlines
+from stainsight.io.dialects.imagej import write_roiset
 from stainsight.io.formats import has_suffix
-from stainsight.io.geojson import label_outlines, write_outlines
-from stainsight.io.imagej import write_roiset
 from stainsight.napari import METADATA
 from stainsight.napari.layer_truth import shapes_as_annotations
 from stainsight.napari.source import TRANSFORMS, Source

@@ -16,10 +16,10 @@ from stainsight.core.image import ArrayImage
 from stainsight.evaluation.distances import as_line
 from stainsight.evaluation.figures import plot_rois, plot_stages
 from stainsight.evaluation.measurements import PLACE_COLUMNS, Measurements, measure
-from stainsight.io.asap import write_asap
 from stainsight.io.atomic import refuse_existing, staging
-from stainsight.io.geojson import write_outlines
-from stainsight.io.imagej import write_roiset
+from stainsight.io.dialects.asap import write_asap
+from stainsight.io.dialects.geojson import write_outlines
+from stainsight.io.dialects.imagej import write_roiset
 from stainsight.io.qupath_stains import write_stains
 from stainsight.io.result_labels import LABELS_ENDING, ResultLabels, read_labels, write_labels
 from stainsight.io.tables import write_table

@@ -14,7 +14,7 @@ from stainsight.core.arrays import Array, as_mask
 from stainsight.core.errors import StainsightError
 from stainsight.core.grid import Grid
 from stainsight.io.atomic import write_text
-from stainsight.io.colours import hex_colour
+from stainsight.io.dialects.colours import hex_colour
 from stainsight.io.versioned import software
 from stainsight.regions.annotations import UNCLASSIFIED, Outline, class_from_title, first_plane
 from stainsight.regions.classes import ONE_CLASS

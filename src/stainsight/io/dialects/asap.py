@@ -8,8 +8,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 import shapely
 
 from stainsight.io.atomic import write_bytes
-from stainsight.io.colours import hex_colour
-from stainsight.io.vertex_xml import vertices
+from stainsight.io.dialects.colours import hex_colour
+from stainsight.io.dialects.vertex_xml import vertices
 from stainsight.regions.annotations import UNCLASSIFIED, Outline, class_from_title, with_holes
 from stainsight.regions.shapes import ShapeBuilder, single_ring
 

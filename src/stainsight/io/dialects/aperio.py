@@ -9,8 +9,8 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from stainsight.core.arrays import Array
-from stainsight.io.colours import hex_colour
-from stainsight.io.vertex_xml import vertices
+from stainsight.io.dialects.colours import hex_colour
+from stainsight.io.dialects.vertex_xml import vertices
 from stainsight.regions.annotations import UNCLASSIFIED, Outline, class_from_title, with_holes
 from stainsight.regions.shapes import ShapeBuilder
 

@@ -6,7 +6,7 @@ import numpy as np
 import shapely
 import shapely.affinity
 
-from stainsight.io.colours import hex_colour
+from stainsight.io.dialects.colours import hex_colour
 from stainsight.regions.annotations import Outline, class_from_title
 from stainsight.regions.shapes import ShapeBuilder
 

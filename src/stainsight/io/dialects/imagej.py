@@ -13,7 +13,7 @@ from roifile import ROI_OPTIONS, ROI_SUBTYPE, ROI_TYPE, ImagejRoi
 from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError
 from stainsight.io.atomic import writing
-from stainsight.io.colours import hex_colour
+from stainsight.io.dialects.colours import hex_colour
 from stainsight.regions.annotations import UNCLASSIFIED, Outline, class_from_title, first_plane
 from stainsight.regions.shapes import ShapeBuilder, bezier, closed_spline
 
