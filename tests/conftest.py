@@ -3,6 +3,7 @@ import os
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+from making import cohort
 
 import stainsight as ss
 
@@ -42,6 +43,12 @@ def stroma_model(fields):
     """Trained on the opposite of what attention finds, so that its effect is unmistakable."""
     stroma = [~f.tumour & (f.concentrations.sum(0) > 0.03) for f in fields]
     return ss.train([f.rgb for f in fields], stroma, mpp=0.5)
+
+
+@pytest.fixture
+def study(tmp_path, fields):
+    """A folder of images, one of their masks, and a place for results."""
+    return (*cohort(tmp_path, fields), tmp_path / "out")
 
 
 @pytest.fixture

@@ -1,5 +1,5 @@
-import csv
 import errno
+import io
 import json
 import subprocess
 import sys
@@ -10,30 +10,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
+from commanding import files, rows, run
 from making import cohort, pyramid, save
 
 import stainsight as ss
-from stainsight.cli import main
 from stainsight.cohorts.inputs import pair_inputs
-
-
-def run(*words):
-    return main([str(word) for word in words])
-
-
-def rows(path):
-    return list(csv.DictReader(path.read_text(encoding="utf-8").splitlines()))
-
-
-def files(folder):
-    return {
-        p.relative_to(folder).as_posix(): p.read_bytes() for p in folder.rglob("*") if p.is_file()
-    }
-
-
-@pytest.fixture
-def study(tmp_path, fields):
-    return (*cohort(tmp_path, fields), tmp_path / "out")
 
 
 def test_find_writes_what_the_library_gives(study, fields):
@@ -105,6 +86,12 @@ def test_one_bad_file_is_named_and_the_rest_go_on(study, fields, capsys):
     ]
     assert [row["image"] for row in rows(out / "summary.csv")] == ["case0", "case2", "case3"]
     assert not [name for name in files(out) if "case1" in name or "grey" in name]
+    assert "The image is grey" in rows(out / "failed.csv")[1]["cause"]
+    assert [case.status for case in ss.open_project(out).cases()].count("failed") == 2
+    for name in ("case1", "grey"):
+        save(images / f"{name}.png", fields[1].rgb)
+    assert run("find", images, "-o", out) == 0
+    assert {"failed.csv", "project.json"}.isdisjoint(files(out))
 
 
 @pytest.mark.parametrize(
@@ -273,3 +260,72 @@ def test_a_cluster_gives_the_same_files_though_a_worker_is_killed(tmp_path, fiel
                 worker.wait()
     assert statuses == [run(*command, tmp_path / "local")] == [0]
     assert files(out) == files(tmp_path / "local")
+
+
+def test_output_is_utf_8_where_windows_would_choose_otherwise(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert run("parameters") == 0
+    sys.stdout.flush()
+    assert "α" in sys.stdout.buffer.getvalue().decode()
+
+
+def test_a_sweep_goes_on_from_the_cases_that_it_finished(study, monkeypatch, capsys):
+    images, masks, out = study
+    command = ["sweep", images, masks, "--vary", "threshold=0.3,0.6", "-o", out]
+    assert run(*command) == 0
+    table = (out / "sweep.csv").read_bytes()
+    for name in ("sweep.csv", "best.json", "cases/case2.sweep.run.json"):
+        (out / name).unlink()
+    assert run(*command) == 0
+    assert "4 done, 3 of them earlier" in capsys.readouterr().err
+    assert (out / "sweep.csv").read_bytes() == table
+
+
+def test_several_classes_through_the_commands(tmp_path, fields, capsys):
+    images, masks, out = tmp_path / "images", tmp_path / "masks", tmp_path / "out"
+    for index, field in enumerate(fields):
+        stroma = field.concentrations.sum(0) > 0.03
+        save(images / f"{index}.png", field.rgb)
+        save(masks / f"{index}.png", np.where(field.tumour, 1, 2 * stroma).astype(np.uint8))
+    (tmp_path / "patients.csv").write_text("\ufeffPatient;Image\nA;0\nA;1.png\nB;2\nB;3\n", "utf-8")
+    train = ["train", images, masks, "-o", tmp_path / "m", "--patients", tmp_path / "patients.csv"]
+    assert run(*train) == run(*train, "--classes", "1=tumour,3=stroma") == 1
+    asked, refused = capsys.readouterr().err.splitlines()
+    assert ("1, 2" in asked, "no class '3'" in refused) == (True, True)
+    classes = ["--classes", "1=tumour,2=stroma"]
+    assert run(*train, *classes, "--mpp", 0.5) == 0
+    assert "Error on held-out patients" in capsys.readouterr().out
+    model = ["--model", tmp_path / "m"]
+    assert run("evaluate", images, masks, *model, *classes, "--json", "-o", tmp_path / "e") == 0
+    printed = capsys.readouterr()
+    assert "the model's own, 0.5 µm/px" in printed.err
+    assert min(own["dice"] for own in json.loads(printed.out)["by_class"]["classes"].values()) > 0.8
+    assert float(rows(tmp_path / "e/scores.csv")[0]["dice[stroma]"]) > 0.8
+    assert run("find", images, *model, "-o", out) == 0
+    assert float(rows(out / "summary.csv")[0]["area_px[stroma]"]) > 0
+    assert ss.open_project(out).open("0").classes == ("tumour", "stroma")
+    capsys.readouterr()
+    assert run("compare", out, masks, *classes) == 0
+    assert "% taken for" in capsys.readouterr().out
+
+
+def test_train_adds_to_a_model(study, tmp_path):
+    images, masks, _ = study
+    for index, base in enumerate([[], ["--base", tmp_path / "0"]]):
+        pair = images / f"case{index}.png", masks / f"case{index}_mask.png"
+        assert run("train", *pair, "-o", tmp_path / str(index), *base) == 0
+    assert len(ss.load_model(tmp_path / "1").lessons) == 2
+
+
+def test_compare_two_raters(tmp_path, capsys):
+    first, second = np.zeros((2, 40, 50), np.uint8)
+    first[10:30, 10:30], second[10:30, 15:35] = 1, 255
+    ss.write_geojson(tmp_path / "a/x.geojson", first)
+    save(tmp_path / "b/X_mask.png", second)
+    save(tmp_path / "b/stray.png", second)
+    assert run("compare", tmp_path / "a/x.geojson", tmp_path / "b/X_mask.png", "--json") == 0
+    mean = json.loads(capsys.readouterr().out)["mean"]
+    assert (mean["dice"], mean["kappa"]) == (0.75, pytest.approx(0.6875))
+    assert run("compare", tmp_path / "a", tmp_path / "b", "--mpp", 2) == 1
+    printed = capsys.readouterr()
+    assert ("75.0" in printed.out, "(µm)" in printed.out, "stray" in printed.err) == (True,) * 3

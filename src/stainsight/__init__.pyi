@@ -5,7 +5,11 @@ from .analysis.one_call import separate as separate
 from .analysis.settings import RoiParams as RoiParams
 from .analysis.settings import load_params as load_params
 from .analysis.settings import save_params as save_params
+from .cohorts.exporting import export_rois as export_rois
 from .cohorts.folders import train_from_folders as train_from_folders
+from .cohorts.project import CaseSummary as CaseSummary
+from .cohorts.project import Project as Project
+from .cohorts.project import open_project as open_project
 from .core.errors import StainsightError as StainsightError
 from .core.grid import Grid as Grid
 from .core.image import Slide as Slide
@@ -49,7 +53,6 @@ from .stains.quality import stain_quality as stain_quality
 from .stains.result import Stains as Stains
 from .workflows.case import Case as Case
 from .workflows.exports import export_figure as export_figure
-from .workflows.exports import export_rois as export_rois
 from .workflows.exports import export_stains as export_stains
 from .workflows.picking import pick_vectors as pick_vectors
 from .workflows.sweeps import Sweep as Sweep

@@ -1,4 +1,4 @@
-"""The commands and their help. The work is in `actions`, which is imported only to run one."""
+"""The commands and their help. Their work is in modules that are imported only to run one."""
 
 import os
 import sys
@@ -7,7 +7,15 @@ from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
-from stainsight.cli.options import Classes, ModelFile, OptionalOutput, Output, Scheduler, Settings
+from stainsight.cli.options import (
+    Classes,
+    Json,
+    ModelFile,
+    OptionalOutput,
+    Output,
+    Scheduler,
+    Settings,
+)
 from stainsight.core.errors import StainsightError
 from stainsight.io.versioned import software
 
@@ -34,9 +42,9 @@ def view(path: Path | None = None) -> None:
 def demo(*, output: Output = Path("demo-output")) -> int:
     """Show the skin sample's RoIs: in napari, or with no display as a picture and scores."""
     if not has_display():
-        from stainsight.cli import actions
+        from stainsight.cli import scoring
 
-        return actions.demo(output)
+        return scoring.demo(output)
     view()
     return 0
 
@@ -51,9 +59,9 @@ def separate(
     scheduler: Scheduler = None,
 ) -> int:
     """Write the stains of images, slides or folders of them."""
-    from stainsight.cli import actions
+    from stainsight.cli import finding
 
-    return actions.separate(inputs, output, settings, scheduler)
+    return finding.separate(inputs, output, settings, scheduler)
 
 
 @app.command
@@ -64,13 +72,23 @@ def find(
     output: Output,
     model: ModelFile = None,
     crops: Annotated[bool, Parameter(help="Also write an image of each RoI.")] = False,
+    also: Annotated[
+        tuple[str, ...],
+        Parameter(
+            help="Further outputs, with commas between: the maps score, saliency and "
+            "disorder, outlines for asap and imagej, a figure, and a figure of the stages."
+        ),
+    ] = (),
     settings: Settings = _SETTINGS,
     scheduler: Scheduler = None,
 ) -> int:
     """Write the RoIs of images, slides or folders of them, and a summary."""
-    from stainsight.cli import actions
+    from stainsight.cli import finding
 
-    return actions.find(inputs, output, model, crops, settings, scheduler)
+    extras = tuple(name.strip().lower() for text in also for name in text.split(","))
+    return finding.find(
+        inputs, output, model, settings, crops=crops, extras=extras, scheduler=scheduler
+    )
 
 
 @app.command
@@ -82,17 +100,33 @@ def train(
     output: Output,
     method: Literal["learned", "textons", "deep"] = "learned",
     backbone: Annotated[str | None, Parameter(help="For deep: a model name or folder.")] = None,
+    base: Annotated[Path | None, Parameter(help="A model to add these images to.")] = None,
+    patients: Annotated[
+        Path | None, Parameter(help="A CSV file with the columns image and patient.")
+    ] = None,
     seed: int = 0,
     classes: Classes = _CLASSES,
     settings: Settings = _SETTINGS,
 ) -> int:
     """Learn a model from images and their masks or annotation files."""
-    options: dict[str, object] = {"method": method, "seed": seed} | (
-        {"backbone": backbone} if backbone else {}
-    )
-    from stainsight.cli import actions
+    options: dict[str, object] = {"method": method, "seed": seed, "patients": patients}
+    options |= {"backbone": backbone} if backbone else {}
+    from stainsight.cli import finding
 
-    return actions.train(images, masks, output, classes, settings, options)
+    return finding.train(images, masks, output, base, classes, settings, **options)
+
+
+@app.command
+def learn(
+    project: Path,
+    /,
+    *,
+    base: Annotated[Path | None, Parameter(help="A model to add to, in place of its own.")] = None,
+) -> int:
+    """Learn from a project's reviewed cases, and renew its other cases."""
+    from stainsight.cli import finding
+
+    return finding.learn(project, base)
 
 
 @app.command
@@ -103,15 +137,32 @@ def evaluate(
     *,
     output: OptionalOutput = None,
     model: ModelFile = None,
-    json: Annotated[bool, Parameter(help="Print the scores as JSON.")] = False,
+    json: Json = False,
     classes: Classes = _CLASSES,
     settings: Settings = _SETTINGS,
     scheduler: Scheduler = None,
 ) -> int:
-    """Score RoIs against ground truth. With -o, also write a table and a report."""
-    from stainsight.cli import actions
+    """Score the RoIs of images, or of a project, against truth. -o adds a table and a report."""
+    from stainsight.cli import scoring
 
-    return actions.evaluate(images, masks, output, model, json, classes, settings, scheduler)
+    return scoring.evaluate(images, masks, output, model, json, classes, settings, scheduler)
+
+
+@app.command
+def compare(
+    first: Path,
+    second: Path,
+    /,
+    *,
+    images: Annotated[Path | None, Parameter(help="The images that both were drawn on.")] = None,
+    mpp: Annotated[float | None, Parameter(help="µm a pixel, for distances in µm.")] = None,
+    json: Json = False,
+    classes: Classes = _CLASSES,
+) -> int:
+    """Compare two sets of outlines, as files or folders. The second is the reference."""
+    from stainsight.cli import scoring
+
+    return scoring.compare(first, second, images, mpp, json, classes)
 
 
 @app.command
@@ -131,9 +182,9 @@ def sweep(
     scheduler: Scheduler = None,
 ) -> int:
     """Score a grid of one or two parameters, and write the table and the best settings."""
-    from stainsight.cli import actions
+    from stainsight.cli import scoring
 
-    return actions.sweep(images, masks, vary, output, score, model, classes, settings, scheduler)
+    return scoring.sweep(images, masks, vary, output, score, model, classes, settings, scheduler)
 
 
 @app.command

@@ -2,9 +2,14 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
+
+from stainsight.core.errors import StainsightError
+
+if TYPE_CHECKING:
+    from stainsight.regions.choice import ClassChoice
 
 Output = Annotated[Path, Parameter(name=("--output", "-o"))]
 OptionalOutput = Annotated[Path | None, Parameter(name=("--output", "-o"))]
@@ -37,7 +42,10 @@ class Classes:
     """Parameters
     ----------
     classes
-        The classes that are RoI, with commas between: names, mask values or #rrggbb colours.
+        The classes that together are RoI, with commas between: names, mask values, #rrggbb colours
+        or `all`. To keep them apart, name each: 1=tumour,2=stroma.
+    apart
+        Keep the classes apart under the names that they have.
     ignore
         A class or mask value to leave out.
     within
@@ -45,10 +53,25 @@ class Classes:
     """
 
     classes: tuple[str, ...] = ()
+    apart: bool = False
     ignore: str | None = None
     within: str | None = None
 
+    def choice(self) -> "ClassChoice":
+        """The same, as the library takes it."""
+        from stainsight.regions.choice import EVERY_CLASS, ClassChoice
 
+        words = [word.partition("=") for text in self.classes for word in text.split(",")]
+        keys = [key.strip() for key, _, _ in words]
+        if not (self.apart or any(equals for _, equals, _ in words)):
+            return ClassChoice(keys or None, self.ignore, self.within)
+        if keys in ([], [EVERY_CLASS]):
+            raise StainsightError("Name the classes to keep apart, as in --classes Tumor,Stroma.")
+        names = {key: name.strip() or key for key, (_, _, name) in zip(keys, words, strict=True)}
+        return ClassChoice(names, self.ignore, self.within)
+
+
+Json = Annotated[bool, Parameter(help="Print the scores as JSON.")]
 ModelFile = Annotated[Path | None, Parameter(help="A model file from `train` or the dock.")]
 Scheduler = Annotated[
     str | None, Parameter(help="The address of a Dask cluster that sees the same files.")

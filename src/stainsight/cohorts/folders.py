@@ -4,13 +4,16 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from stainsight.cohorts.inputs import Input, pair_inputs
+from stainsight.cohorts.inputs import Input, Listing, pair_inputs
+from stainsight.cohorts.patients import patients_of
 from stainsight.core.errors import StainsightError
 from stainsight.evaluation.truth_files import check_truth_files
 from stainsight.io.slide_files import file_mpp
 from stainsight.recognition.model import Model
 from stainsight.regions.choice import ClassChoice
 from stainsight.workflows.training import train
+
+_MOST_PROBLEMS = 10
 
 
 def train_from_folders(
@@ -19,32 +22,68 @@ def train_from_folders(
     classes: ClassChoice | None = None,
     *,
     mpp: float | None = None,
+    patients: str | Path | None = None,
     **options: Any,
 ) -> Model:
-    """Pair images or slides with masks or annotation files by name. `options` go to `train`."""
-    choice = classes or ClassChoice()
+    """Learn from images or slides, paired by name with masks or annotation files.
+
+    Parameters
+    ----------
+    images, masks : str or Path
+        Folders, which are searched with their subfolders, or single files.
+    classes : ClassChoice, optional
+        Which classes of the masks count. One with a mapping teaches several classes.
+    mpp : float, optional
+        µm a pixel, in place of what the files say.
+    patients : str or Path, optional
+        A CSV file with the columns `image` and `patient`, for `Model.report`.
+    **options
+        As for `train`.
+
+    Returns
+    -------
+    Model
+
+    Raises
+    ------
+    StainsightError
+        If an image or mask has no partner, or it is unclear which classes are RoI.
+    """
     listing = pair_inputs(Path(images), Path(masks))
+    return train_from_listing(listing, classes or ClassChoice(), mpp, patients, **options)
+
+
+def train_from_listing(
+    listing: Listing,
+    choice: ClassChoice,
+    mpp: float | None,
+    patients: str | Path | None,
+    **options: Any,
+) -> Model:
+    """As `train_from_folders`, once the files are paired."""
     cases = listing.inputs
     if listing.problems:
-        raise StainsightError(" ".join(listing.problems[:10]))
+        raise StainsightError(" ".join(listing.problems[:_MOST_PROBLEMS]))
     check_truth_files((case.truth for case in cases), choice)
 
     def truth(case: Input) -> Any:
-        assert case.truth is not None
         return lambda grid: choice.marks(case.read_truth(grid), grid)
 
     return train(
-        _Loaded(cases, lambda case: case.load()[0]),
-        _Loaded(cases, truth),
+        Loaded(cases, lambda case: case.load()[0]),
+        Loaded(cases, truth),
         classes=dict(enumerate(choice.classes, 1)) if isinstance(choice.roi, Mapping) else None,
         mpp=[file_mpp(case.image, case.scan) if mpp is None else mpp for case in cases],
         names=[f"{case.image.name} with {Path(str(case.truth)).name}" for case in cases],
+        patients=None if patients is None else patients_of(cases, patients),
         **options,
     )
 
 
-class _Loaded(Sequence[Any]):
-    def __init__(self, cases: list[Input], load: Callable[[Input], Any]) -> None:
+class Loaded(Sequence[Any]):
+    """A sequence that loads each item when it is asked for, and keeps none."""
+
+    def __init__(self, cases: Sequence[Any], load: Callable[[Any], Any]) -> None:
         self._cases, self._load = cases, load
 
     def __len__(self) -> int:

@@ -35,7 +35,7 @@ _INNER_SUFFIX = re.compile(
 # Our labels and outlines may serve as truth. Our other outputs are never an input.
 _OUR_LABELS = re.compile(r"\.labels(\.ome)?\.tif$")
 _OUR_OTHER_OUTPUT = re.compile(
-    r"\.(hematoxylin|eosin|DAB|score|saliency|disorder)(\.ome)?\.tif$"
+    r"\.(hematoxylin|eosin|DAB|score|saliency|disorder|proposed)(\.ome)?\.tif$"
     r"|\.((figure|stages)\.png|overlay\.jpg|run\.json|stains\.json)$|^project\.json$"
 )
 # No one takes these for images, so passing over them needs no word.
@@ -117,7 +117,7 @@ def pair_inputs(images: Path, masks: Path, output: Path | None = None) -> Listin
     if masks.is_dir():  # one folder may hold both
         root = masks.resolve()
         nested = root != images.resolve() and root.is_relative_to(images.resolve())
-        files = set(_truth_files(masks, output)[0])
+        files = set(outline_files(masks, output)[0])
         inputs = [
             own
             for own in inputs
@@ -136,11 +136,11 @@ def pair_with_truth(
     inputs: Sequence[Input], masks: Path, output: Path | None = None, *, name_strays: bool = True
 ) -> tuple[list[Input], list[str]]:
     """The inputs that have one mask each, and a message for each other, and each stray mask."""
-    files, problems = _truth_files(masks, output)
+    files, problems = outline_files(masks, output)
     images = {own.image for own in inputs}
     files, by_name = [path for path in files if path not in images], defaultdict(list)
     for path in files:
-        for key in {_stem(path), _MASK_AFFIX.sub("", _stem(path))}:
+        for key in {_stem(path), shared_name(path)}:
             by_name[key].append(path)
     options = [_candidates(own, by_name, masks) for own in inputs]
     claims, paired = Counter(path for paths in options for path in paths), []
@@ -156,6 +156,11 @@ def pair_with_truth(
             paired.append(replace(own, truth=paths[0]))
     strays = [path for path in files if name_strays and not claims[path]]
     return paired, problems + [f"{path}: No image has its name." for path in strays]
+
+
+def shared_name(path: Path) -> str:
+    """What an image and its outlines have in common: no extension, case, or word such as `mask`."""
+    return _MASK_AFFIX.sub("", _stem(path))
 
 
 def _is_image(path: Path) -> bool:
@@ -191,7 +196,8 @@ def _scan_ending(scan: int | None) -> str:
     return f".scan-{scan}" if scan else ""
 
 
-def _truth_files(masks: Path, output: Path | None) -> tuple[list[Path], list[str]]:
+def outline_files(masks: Path, output: Path | None) -> tuple[list[Path], list[str]]:
+    """The masks and annotation files in a folder, and a message for what cannot be read."""
     files, problems = list_files(masks, output)
     if files != [masks]:
         files = [path for path in files if has_suffix(path, TRUTH_SUFFIXES)]

@@ -1,134 +1,125 @@
 """What is done to one case. A job is sent whole to whichever thread or worker runs it."""
 
-import dataclasses
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
-import imagecodecs
-import numpy as np
-
 from stainsight.analysis.analysis import Analysis
 from stainsight.analysis.settings import RoiParams
 from stainsight.cohorts.inputs import Input
-from stainsight.core.arrays import Array
-from stainsight.core.errors import naming
-from stainsight.evaluation.overlay import overlay
-from stainsight.evaluation.scores import count_pixels
-from stainsight.io.atomic import write_bytes
+from stainsight.cohorts.records import RECORD, Record, input_stamps, new_record, read_record
+from stainsight.core.cache import Progress
+from stainsight.core.errors import StainsightError
+from stainsight.io.atomic import staging
 from stainsight.recognition.model import Model
-from stainsight.regions.choice import IGNORED, ClassChoice
-from stainsight.regions.truth import marks_as_mask
-from stainsight.workflows.exports import describe_run, export_rois, export_stains
-from stainsight.workflows.sweeps import sweep
-
-_THUMBNAIL = 480
+from stainsight.workflows.exports import describe_run, export_stains
 
 
 @dataclass(frozen=True)
+class Outcome:
+    """What became of one case. A `record` that is `resumed` was there before this run."""
+
+    case: Input
+    result: dict[str, Any] = field(default_factory=dict)
+    error: str | None = None
+    resumed: bool = False
+    record: Record | None = None
+
+    @classmethod
+    def of(cls, case: Input, record: Record, *, resumed: bool = False) -> "Outcome":
+        return cls(case, record.result, None, resumed, record)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Job:
-    """Settings shared by every case. `run` writes files from `stem`, and returns plain JSON."""
+    """Settings shared by every case, and the rules for going on from an earlier run."""
 
     params: RoiParams
     model: Model | None = None
     mpp: float | None = None
-    classes: ClassChoice = field(default_factory=ClassChoice)
     overwrite: bool = False
+    scheduler: str | None = None
+    # Called with a case's name as it begins, and again as it goes on. It may raise, to cancel.
+    watcher: Callable[[str], None] | None = None
 
-    # Ends the name of the file that says a case is finished.
-    RECEIPT: ClassVar[str] = ".run.json"
+    RECORD: ClassVar[str] = RECORD  # ends the name of the file that says a case is finished
+    OPTIONAL: ClassVar[tuple[str, ...]] = ()  # the endings of outputs that only some runs write
+    DISPOSABLE: ClassVar[bool] = False  # whether its files are mere steps, made again when stale
 
-    def run(self, case: Input, stem: Path | None, scheduler: str | None) -> dict[str, Any]:
+    def run(self, case: Input, stem: Path | None) -> dict[str, Any]:
+        """Write the case's files from `stem`, and return its result as plain JSON."""
         raise NotImplementedError
 
     def settings(self) -> dict[str, Any]:
         """All that the result depends on, beyond the case's files."""
         return describe_run(self.params, self.mpp, self.model)
 
-    def outputs(self, stem: Path) -> list[Path]:
-        """The files that a finished case has."""
-        return []
+    def report(self, case: Input) -> None:
+        if self.watcher is not None:
+            self.watcher(case.name)
 
-    def _analysis(self, case: Input, scheduler: str | None) -> Analysis:
+    def progress(self, case: Input) -> Progress:
+        return lambda step, share: self.report(case)
+
+    def finish(self, case: Input, output: Path) -> Outcome:
+        """Run a case, unless `output` has it already, whole and from the same settings."""
+        stem = output / case.name
+        before = read_record(f"{stem}{self.RECORD}")
+        if before is None or self.overwrite:
+            return self.write(case, stem, before) or self.finish(case, output)
+        spoiled = [ending for endings in before.spoiled_outputs(stem) for ending in endings]
+        if self.DISPOSABLE:
+            stale = before.differences(self.settings()) or before.inputs != input_stamps(case)
+        else:
+            stale = False
+            self.check_image(case, stem, before)
+            self.check_settings(stem, before)
+        if stale or spoiled:
+            intact = set(before.outputs) - set(spoiled)
+            return self.write(case, stem, before, intact) or self.finish(case, output)
+        return Outcome.of(case, before, resumed=True)
+
+    def check_image(self, case: Input, stem: Path, before: Record) -> None:
+        """Refuse to go on from the result of another image."""
+        if not before.is_from(case.image):
+            raise StainsightError(
+                f"It has changed since {stem}{self.RECORD} was written. "
+                "Choose another folder, or use --overwrite."
+            )
+
+    def check_settings(self, stem: Path, before: Record, apart: Collection[str] = ()) -> None:
+        """Refuse to go on from the result of other settings."""
+        if other := [name for name in before.differences(self.settings()) if name not in apart]:
+            raise StainsightError(
+                f"{stem}{self.RECORD} exists, from other settings ({', '.join(other)}). "
+                "Choose another folder, or use --overwrite."
+            )
+
+    def analysis(self, case: Input) -> Analysis:
         image, mpp = case.load()
-        return Analysis(image, mpp if self.mpp is None else self.mpp, scheduler=scheduler)
+        return Analysis(image, mpp if self.mpp is None else self.mpp, scheduler=self.scheduler)
 
-    def _truth(self, case: Input, analysis: Analysis) -> Array:
-        """The truth as marks."""
-        assert case.truth is not None
-        with naming(case.truth):
-            return self.classes.marks(case.read_truth(analysis.grid), analysis.grid)
+    def write(
+        self, case: Input, stem: Path, before: Record | None, intact: Collection[str] = ()
+    ) -> Outcome | None:
+        """Run a case and store it. None if another run or a viewer has done so since `before`."""
+        overwrite, spare = self.overwrite or self.DISPOSABLE, [self.RECORD, *intact]
+        with staging(stem, overwrite=overwrite, replaces=self.OPTIONAL, spare=spare) as draft:
+            if read_record(f"{stem}{self.RECORD}") == before:
+                record = new_record(case, stem, draft, self.settings(), self.run(case, draft))
+                record.write(f"{draft}{self.RECORD}")
+                return Outcome.of(case, record)
+        return None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class SeparateJob(Job):
-    RECEIPT = ".stains.run.json"
+    RECORD = ".stains.run.json"
 
-    def run(self, case: Input, stem: Path | None, scheduler: str | None) -> dict[str, Any]:
+    def run(self, case: Input, stem: Path | None) -> dict[str, Any]:
         assert stem is not None
-        analysis = self._analysis(case, scheduler)
+        analysis = self.analysis(case)
         stains = analysis.separate(self.params.stains)
-        export_stains(stains, stem, mpp=analysis.grid.image_mpp, overwrite=self.overwrite)
+        export_stains(stains, stem, mpp=analysis.grid.image_mpp)
         return {"stains": stains.params.model_dump(mode="json"), "converged": stains.converged}
-
-    def outputs(self, stem: Path) -> list[Path]:
-        ending = ".ome.tif" if Path(f"{stem}.hematoxylin.ome.tif").exists() else ".tif"
-        endings = [".stains.json", *(f".{name}{ending}" for name in self.params.stains.names)]
-        return [Path(f"{stem}{ending}") for ending in endings]
-
-
-@dataclass(frozen=True)
-class FindJob(Job):
-    crops: bool = False
-
-    def run(self, case: Input, stem: Path | None, scheduler: str | None) -> dict[str, Any]:
-        assert stem is not None
-        found = self._analysis(case, scheduler).find(self.params, self.model)
-        return export_rois(found, stem, crops=self.crops, overwrite=self.overwrite)
-
-    def settings(self) -> dict[str, Any]:
-        return super().settings() | {"crops": self.crops}
-
-    def outputs(self, stem: Path) -> list[Path]:
-        return [Path(f"{stem}{ending}") for ending in (".labels.tif", ".geojson", ".regions.csv")]
-
-
-@dataclass(frozen=True)
-class EvaluateJob(Job):
-    RECEIPT = ".scores.run.json"
-
-    def run(self, case: Input, stem: Path | None, scheduler: str | None) -> dict[str, Any]:
-        analysis = self._analysis(case, scheduler)
-        marks = self._truth(case, analysis)
-        found = analysis.find(self.params, self.model)
-        if stem is not None:
-            picture = imagecodecs.jpeg8_encode(overlay(found, marks, _THUMBNAIL), level=85)
-            write_bytes(self.outputs(stem)[0], bytes(picture), overwrite=True)
-        counts = dataclasses.astuple(count_pixels(found.mask, marks))
-        return {"counts": counts, "mpp_assumed": found.grid.mpp_assumed}
-
-    def settings(self) -> dict[str, Any]:
-        return super().settings() | {"classes": dataclasses.asdict(self.classes)}
-
-    def outputs(self, stem: Path) -> list[Path]:
-        return [Path(f"{stem}.overlay.jpg")]
-
-
-@dataclass(frozen=True)
-class SweepJob(Job):
-    vary: dict[str, list[Any]] = field(default_factory=dict)
-
-    def run(self, case: Input, stem: Path | None, scheduler: str | None) -> dict[str, Any]:
-        analysis = self._analysis(case, scheduler)
-        marks = self._truth(case, analysis)
-        result = sweep(
-            analysis,
-            self.vary,
-            marks_as_mask(marks),
-            params=self.params,
-            model=self.model,
-            ignore=IGNORED,
-            keep_masks=False,
-        )
-        counts = [dataclasses.astuple(result.scores[i][0]) for i in np.ndindex(result.shape)]
-        return {"counts": counts}

@@ -70,12 +70,15 @@ def read_bytes(path: str | Path, limit: int) -> bytes:
 
 
 @contextmanager
-def staging(stem: str | Path, *, overwrite: bool, replaces: Sequence[str] = ()) -> Iterator[Path]:
+def staging(
+    stem: str | Path, *, overwrite: bool, replaces: Sequence[str] = (), spare: Sequence[str] = ()
+) -> Iterator[Path]:
     """Yield a draft stem. Files that start with it move to `stem` together if the block succeeds.
 
     Nobody else can stage this stem meanwhile. A file in the way is refused, unless the new one
-    holds all of it, which loses nothing. `replaces` are the endings of optional files and folders:
-    on overwriting, what the new set lacks of them is removed, since it would be out of date.
+    holds all of it, which loses nothing, or its ending is among `spare`. `replaces` are the endings
+    of optional files and folders: on overwriting, what the new set lacks of them is out of date,
+    and is removed.
     """
     target = Path(stem)
     folder = _beside(target, _PARTIAL)
@@ -86,7 +89,9 @@ def staging(stem: str | Path, *, overwrite: bool, replaces: Sequence[str] = ()) 
             try:
                 (folder / "new").mkdir(parents=True)
                 yield folder / "new" / target.name
-                _move_in(target, overwrite, replaces if overwrite else ())
+                if not overwrite:
+                    _refuse_losses(folder / "new", target, spare)
+                _move_in(target, replaces if overwrite else ())
             except StainsightError as error:
                 message = str(error).replace(str(folder / "new"), str(target.parent))
                 raise StainsightError(message) from error
@@ -104,16 +109,19 @@ def finish_staging(stem: Path) -> None:
         _finish(stem)
 
 
-def _move_in(target: Path, overwrite: bool, replaces: Sequence[str]) -> None:
+def _refuse_losses(drafts: Path, target: Path, spare: Sequence[str]) -> None:
+    for name in sorted(set(_files_in(drafts)) - {Path(target.name + own) for own in spare}):
+        old = target.parent / name
+        refuse_existing(old, overwrite=old.is_file() and _starts_with(drafts / name, old))
+
+
+def _move_in(target: Path, replaces: Sequence[str]) -> None:
     """Replace the files, and if one cannot be replaced, put back those that were."""
     partial, ready, home = _beside(target, _PARTIAL), _beside(target, _READY), target.parent
-    names = _files_in(partial / "new")
+    if not (names := _files_in(partial / "new")):
+        return
     for name in names:
         if (home / name).exists():
-            refuse_existing(
-                home / name,
-                overwrite=overwrite or _starts_with(partial / "new" / name, home / name),
-            )
             with write_errors(home / name):
                 _keep_copy(home / name, partial / "old" / name)
     optional = [Path(target.name + ending) for ending in replaces]

@@ -1,4 +1,4 @@
-"""Writing CSV in which users' text stays text."""
+"""CSV tables, in which users' text stays text."""
 
 import csv
 import io
@@ -9,10 +9,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from stainsight.io.atomic import write_text
+from stainsight.core.errors import StainsightError
+from stainsight.io.atomic import read_bytes, write_text
 from stainsight.io.versioned import software
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_LARGEST_TABLE = 2**28
 
 
 def write_table(
@@ -30,18 +32,32 @@ def write_table(
     for index, row in enumerate(rows):
         settings = row.get("settings", record if index == 0 else None)
         cells = [_cell(row.get(column)) for column in columns]
-        writer.writerow([*cells, software(), json.dumps(settings) if settings else ""])
+        writer.writerow([*cells, software(), settings_cell(settings)])
     write_text(path, text.getvalue(), overwrite=overwrite)
 
 
-def read_settings(path: Path) -> Any:
-    """The settings in a table that `write_table` wrote, or None for any other file."""
-    with (
-        suppress(OSError, ValueError, KeyError, TypeError, StopIteration, csv.Error),
-        path.open(newline="", encoding="utf-8") as file,
-    ):
-        return json.loads(next(csv.DictReader(file))["settings"])
-    return None
+def settings_cell(settings: Mapping[str, Any] | None) -> str:
+    """Settings as a table's last column holds them."""
+    return json.dumps(settings) if settings else ""
+
+
+def read_table(path: str | Path) -> list[dict[str, str]]:
+    """The rows of a CSV file, as spreadsheets save it, by the headings of its first row."""
+    try:
+        text = read_bytes(path, _LARGEST_TABLE).decode("utf-8-sig")
+        heading = text.lstrip().partition("\n")[0]
+        delimiter = max(",;\t", key=heading.count)  # much of Europe has semicolons
+        lines = io.StringIO(text.lstrip(), newline="")
+        return list(csv.DictReader(lines, delimiter=delimiter, restval=""))
+    except (UnicodeDecodeError, csv.Error) as error:
+        raise StainsightError(f"{path}: It is no table. Save it as CSV in UTF-8.") from error
+
+
+def is_our_table(path: Path) -> bool:
+    """Whether `write_table` wrote this file."""
+    with suppress(OSError), path.open("rb") as file:
+        return file.readline(2**20).rstrip().endswith(b"software,settings")
+    return False
 
 
 def _cell(value: Any) -> Any:
