@@ -119,6 +119,13 @@ def test_hot_pixels_do_not_change_the_bit_depth(field, rng, scale, dtype, hot):
         assert np.abs(rgb.astype(int) - field.rgb)[~broken].max() <= 1
 
 
+def test_hot_pixels_on_dim_glass_are_not_its_light(field):
+    rgb = np.pad(field.rgb, ((0, 0), (0, 300), (0, 0)), constant_values=246)
+    light = light_of(with_hot_pixels(rgb))
+    assert light.shading is None
+    np.testing.assert_allclose(light.glass, 123, atol=1)
+
+
 def test_a_blank_field_corrects_light_that_no_estimate_could(field, tmp_path):
     y, x = np.indices(field.tumour.shape)
     light = (0.8 + 0.15 * np.sin(x / 60) * np.cos(y / 70))[..., None] * (1, 0.8, 0.95)

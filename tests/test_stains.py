@@ -125,6 +125,15 @@ def test_purple_nuclei_with_no_eosin_are_hematoxylin():
     assert eosin < 0.1 * hematoxylin
 
 
+def test_nuclei_too_dark_for_the_camera_do_not_tint_hematoxylin(field):
+    vectors = np.array([(0.55, 0.82, 0.14), (0.09, 0.99, 0.12)])
+    amounts = field.concentrations * np.array([1.6, 0.5])[:, None, None] + [[[0.25]], [[0]]]
+    rgb = stained(amounts, vectors)
+    rgb[..., 1] = np.maximum(rgb[..., 1], 24) - 24 * (rgb[..., 1] < 30)  # its green runs out
+    found = ss.separate(rgb, ss.StainParams(background=WHITE))
+    assert ss.vector_angles(found.vectors[0], vectors[0]) < 5
+
+
 def test_with_no_glass_the_palest_tissue_is_not_taken_for_white(field):
     rgb = stained(field.concentrations + np.array([0.02, 0.12])[:, None, None], field.vectors)
     assert ss.separate(rgb).background == WHITE

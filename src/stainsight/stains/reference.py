@@ -5,6 +5,7 @@ to hematoxylin (about 0.6).
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,15 +14,22 @@ from stainsight.stains.presets import StainSet, normal, preset_vectors, unit
 from stainsight.stains.sampling import quantile
 
 _FEWEST_SPOTS = 24
-_NUCLEAR_SHARE = 0.025
-_EOSINOPHILIC_SHARE = 0.06
-_PALE_SHARE = 0.3
 _OFF_PLANE = math.sin(math.radians(6))
 _RED_SHARE_BETWEEN = 0.42
 _BLUEST_EOSIN = 0.5
+_CLIPPED = 1.0  # optical density; beyond it a camera with a steep curve has run out of green
+_PINKER = 0.05  # in red share; nuclei that are this much pinker than the rest are distorted
 
 
-def estimate_vectors(density: Array, stains: StainSet) -> Array:
+class Shares(NamedTuple):
+    """The shares of the stained spots that stand for each stain, as a benchmark varies them."""
+
+    nuclear: float = 0.025  # the darkest in red
+    pale: float = 0.3  # left out of eosin, since their hue is noisy
+    eosinophilic: float = 0.06  # the pinkest of the rest
+
+
+def estimate_vectors(density: Array, stains: StainSet, shares: Shares = Shares()) -> Array:  # noqa: B008
     """Unit rows from the density of stained spots. An absent stain keeps its preset."""
     if stains != "H&E":
         return _purest_of_each(density.T, preset_vectors(stains))
@@ -33,7 +41,7 @@ def estimate_vectors(density: Array, stains: StainSet) -> Array:
         )
     if density.shape[1] < _FEWEST_SPOTS:
         return preset_vectors()
-    hematoxylin, eosin = _nuclear_and_eosinophilic(density)
+    hematoxylin, eosin = _nuclear_and_eosinophilic(density, shares)
     least_gap = 0.12 if _is_pink(hematoxylin) else 0.07
     if hematoxylin[0] - eosin[0] >= least_gap and eosin[0] < _BLUEST_EOSIN:
         return np.array([hematoxylin, eosin])
@@ -50,19 +58,22 @@ def _is_pink(colour: Array) -> bool:
     return bool(colour[0] < min(colour[2] + 0.08, _RED_SHARE_BETWEEN))
 
 
-def _nuclear_and_eosinophilic(density: Array) -> tuple[Array, Array]:
+def _nuclear_and_eosinophilic(density: Array, shares: Shares) -> tuple[Array, Array]:
     """The median colour of the darkest nuclei, and of the pinkest well-stained spots."""
-    nuclear = _median_colour(_top(density, density[0], _NUCLEAR_SHARE))
+    nuclear = _median_colour(_top(density, density[0], shares.nuclear))
     lengths = np.sqrt((density * density).sum(0))
-    order = density[0] / lengths
-    order = order.argsort()
+    order = (density[0] / lengths).argsort()
     colours, lengths = (density / lengths).take(order, 1), lengths.take(order)
+    if nuclear[0] < colours[0, len(order) // 2] - _PINKER:
+        measurable = density.compress(density[1] < _CLIPPED, 1)
+        if density.shape[1] > measurable.shape[1] >= _FEWEST_SPOTS:
+            return _nuclear_and_eosinophilic(measurable, shares)
     not_blood = _in_stain_plane(colours, nuclear)
-    dense = colours.compress(not_blood & (lengths >= quantile(lengths, _PALE_SHARE)), 1)
+    dense = colours.compress(not_blood & (lengths >= quantile(lengths, shares.pale)), 1)
     colours = colours.compress(not_blood, 1)
     if not dense.size:
         dense = colours
-    eosinophilic = _median_colour(_first(dense, _EOSINOPHILIC_SHARE))
+    eosinophilic = _median_colour(_first(dense, shares.eosinophilic))
     return _purified(nuclear, colours[:, ::-1]), _purified(eosinophilic, colours)
 
 

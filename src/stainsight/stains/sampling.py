@@ -9,7 +9,8 @@ from stainsight.core.threads import kernel
 
 NEAR, FAR = 5, 14
 _FEWEST_SPOTS, _MOST_SPOTS = 2048, 8192
-_INCOHERENT = 60
+_INCOHERENT = 60  # grey levels between neighbours, on average
+_BESIDE_HOT = 200  # no lens puts a pixel of 255 among neighbours that are all darker than this
 _PATCH_HEIGHT, _PATCH_WIDTH = 10, 20
 
 
@@ -78,15 +79,17 @@ def _read_spots(rgb: Array, radius: int, position: Array, colour: Array, roughne
         down, across = 0.5 + 0.5698402909980532 * i, 0.5 + 0.7548776662466927 * i
         y, x = int((down - int(down)) * height), int((across - int(across)) * width)
         position[i, 0], position[i, 1] = y, x
-        red = green = blue = step = 0
+        red = green = blue = step = brightest = 0
         for row in (max(y - radius, 0), y, min(y + radius, height - 1)):
             for column in (max(x - radius, 0), x, min(x + radius, width - 1)):
-                red += rgb[row, column, 0]
-                green += rgb[row, column, 1]
-                blue += rgb[row, column, 2]
-                step = max(step, abs(rgb[row, column, 0] * 1 - rgb[y, x, 0] * 1))
+                r, g, b = rgb[row, column, 0], rgb[row, column, 1], rgb[row, column, 2]
+                red, green, blue = red + r, green + g, blue + b
+                brightest = max(brightest, r, g, b)
+                step = max(step, abs(r * 1 - rgb[y, x, 0] * 1))
         steps += step
         colour[0, i], colour[1, i], colour[2, i] = red / 9, green / 9, blue / 9
+        if brightest == 255 and 0 < y < height - 1 and 0 < x < width - 1:
+            _leave_out_hot_pixel(rgb, y, x, colour[:, i])
         low = high = green // 9
         for ring, reach in enumerate((NEAR, FAR)):
             for row in (max(y - reach, 0), min(y + reach, height - 1)):
@@ -94,3 +97,20 @@ def _read_spots(rgb: Array, radius: int, position: Array, colour: Array, roughne
                     low, high = min(low, rgb[row, column, 1]), max(high, rgb[row, column, 1])
             roughness[ring, i] = high - low
     return steps / len(position)
+
+
+@kernel
+def _leave_out_hot_pixel(rgb: Array, y: int, x: int, colour: Array) -> None:
+    """In a dim image, a spot with a hot pixel would pass for the brightest glass."""
+    for channel in range(3):
+        bright = hot = total = 0
+        for row in range(y - 1, y + 2):
+            for column in range(x - 1, x + 2):
+                level = rgb[row, column, channel]
+                bright, hot, total = (
+                    bright + (level > _BESIDE_HOT),
+                    hot + (level == 255),
+                    total + level,
+                )
+        if bright == hot == 1:
+            colour[channel] = (total - 255) / 8
