@@ -29,7 +29,12 @@ def arguments(description: str, parts: Sequence[str] = ()) -> argparse.Namespace
 
 def tissue(data: Path, shape: tuple[int, int]) -> np.ndarray:
     """The timing image, cut or mirrored out to a size."""
-    rgb = ss.read_image(data / "wild/camelyon_template.jpg")[: shape[0], : shape[1]]
+    return to_size(ss.read_image(data / "wild/camelyon_template.jpg"), shape)
+
+
+def to_size(rgb: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """An image's top left corner, mirrored out if it is too small."""
+    rgb = rgb[: shape[0], : shape[1]]
     missing = [(0, shape[axis] - rgb.shape[axis]) for axis in (0, 1)]
     return np.pad(rgb, [*missing, (0, 0)], "symmetric")
 

@@ -1,16 +1,58 @@
-"""Stain separation against true vectors, beside peers, and a contact sheet to judge by eye."""
+"""Stain separation against true vectors and peers, its speed, and a sheet to judge by eye."""
 
 import csv
 import importlib.util
+import itertools
+import statistics
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-from common import FIELD, arguments, in_turn, table, tissue
+from common import FIELD, arguments, seconds, table, to_size
 from PIL import Image, ImageOps
 from skimage.color import rgb2hed, rgb_from_hed
 
 import stainsight as ss
+from stainsight.stains.foreign import stained_spots
+from stainsight.stains.reference import Shares, estimate_vectors
+from stainsight.stains.sampling import sample_spots
 
 WHITE = (255, 255, 255)
+SHARES = [
+    Shares(*values)
+    for values in itertools.product(
+        (0.006, 0.012, 0.025, 0.05, 0.1, 0.2),
+        (0, 0.15, 0.3, 0.5, 0.7),
+        (0.015, 0.03, 0.06, 0.12, 0.24),
+    )
+]
+
+
+class Case(NamedTuple):
+    rgb: np.ndarray
+    truth: list
+    slide: str
+
+
+def read_cases(folder):
+    with (folder / "stains.csv").open() as file:
+        for row in csv.DictReader(file):
+            truth = [[float(row[f"{stain}_{channel}"]) for channel in "rgb"] for stain in "HE"]
+            yield Case(ss.read_image(folder / f"{row['id']}.png"), truth, row["slide"])
+
+
+def held_out_vectors(cases):
+    """Each image's vectors, from the shares that do best on the other slides."""
+    densities = [stained_spots(case.rgb, sample_spots(case.rgb), WHITE)[0] for case in cases]
+    vectors = np.array(
+        [[estimate_vectors(d, "H&E", shares) for d in densities] for shares in SHARES]
+    )
+    errors = ss.vector_angles(vectors, [case.truth for case in cases]).sum(-1)
+    slides = np.array([case.slide for case in cases])
+    best = {slide: errors[:, slides != slide].mean(1).argmin() for slide in np.unique(slides)}
+    for slide, index in best.items():
+        print(f"Without {slide}: {SHARES[index]}")
+    return [vectors[best[case.slide], index] for index, case in enumerate(cases)]
 
 
 def macenko_pca(rgb):
@@ -27,53 +69,69 @@ def torchstain_macenko(rgb):
     return normaliser.HERef.T
 
 
-def ours(method):
-    return lambda rgb: ss.separate(rgb, ss.StainParams(method=method, background=WHITE))
+def methods(cases):
+    """Each method's name, and its parameters for each case."""
 
+    def with_vectors(every, method="least_squares"):
+        return [ss.StainParams(method=method, vectors=own, background=WHITE) for own in every]
 
-def peer(vectors_of):
-    """A peer's vectors, in the order that suits it best, then least squares."""
+    def peer(vectors_of):
+        """A peer's vectors, in the order that suits it best, then least squares."""
+        every = [np.abs(vectors_of(case.rgb)) for case in cases]
+        return with_vectors(own[np.argsort(-own[:, 0])] for own in every)
 
-    def separate(rgb):
-        vectors = np.abs(vectors_of(rgb))
-        vectors = vectors[np.argsort(-vectors[:, 0])]
-        params = ss.StainParams(method="least_squares", vectors=vectors, background=WHITE)
-        return ss.separate(rgb, params)
-
-    return separate
-
-
-def methods():
-    """Each method's separation, and the call to time."""
-    yield "stainsight (default)", ours("variational"), ss.separate
-    for method in ("least_squares", "vahadane", "macenko"):
-        yield f"stainsight `{method}`", ours(method), ours(method)
-    yield "scikit-image `rgb2hed`", peer(lambda rgb: rgb_from_hed[:2]), rgb2hed
+    held_out = held_out_vectors(cases)
+    yield "stainsight, default", with_vectors(held_out, "variational")
+    yield "stainsight, `least_squares`", with_vectors(held_out)
+    for method in ("vahadane", "macenko"):
+        params = ss.StainParams(method=method, background=WHITE)
+        yield f"{method.title()}'s method, as stainsight has it", [params] * len(cases)
+    yield "The fixed vectors of scikit-image's `rgb2hed`", peer(lambda rgb: rgb_from_hed[:2])
     if importlib.util.find_spec("macenko_pca") and importlib.util.find_spec("torchstain"):
-        from macenko_pca import rgb_color_deconvolution, rgb_separate_stains_macenko_pca
-
-        def whole(rgb):
-            return rgb_color_deconvolution(rgb, rgb_separate_stains_macenko_pca(rgb))
-
-        yield "`macenko-pca`", peer(macenko_pca), whole
-        yield "`torchstain` Macenko", peer(torchstain_macenko), torchstain_macenko
+        yield "Macenko's method, from `macenko-pca`", peer(macenko_pca)
+        yield "Macenko's method, from `torchstain`", peer(torchstain_macenko)
     else:
         print("The blind peers need the [peers] extra")
 
 
-def accuracy_rows(cases, field):
-    for name, separate, timed in methods():
-        results = [ss.stain_quality(separate(rgb), truth) for rgb, truth in cases]
-        angle, psnr, ssim = (
-            np.mean([getattr(r, n) for r in results], 0) for n in ("angle", "psnr", "ssim")
+def accuracy_rows(cases, every_method):
+    for name, params in every_method:
+        results = [
+            ss.stain_quality(ss.separate(case.rgb, own), case.truth)
+            for case, own in zip(cases, params, strict=True)
+        ]
+        yield (
+            name,
+            *(
+                " / ".join(
+                    f"{own:.{digits}f}" for own in np.mean([getattr(r, n) for r in results], 0)
+                )
+                for n, digits in (("angle", 1), ("psnr", 1), ("ssim", 3))
+            ),
         )
-        own, default = in_turn([lambda: timed(field), lambda: ss.separate(field)])  # noqa: B023
-        pairs = (
-            "{:.1f} / {:.1f}".format(*angle),
-            "{:.1f} / {:.1f}".format(*psnr),
-            "{:.3f} / {:.3f}".format(*ssim),
+
+
+def median_seconds(rgb, rounds):
+    """`rgb2hed` and `separate` take turns, each on its own new copy of the pixels."""
+    times = [
+        [seconds(partial(job, rgb.copy())) for job in (rgb2hed, ss.separate)]
+        for _ in range(rounds + 1)
+    ]
+    return [statistics.median(own) for own in zip(*times[1:], strict=True)]
+
+
+def speed_rows(paths):
+    images = {path.stem: ss.read_image(path) for path in paths}
+    for shape, rounds in (((256, 256), 25), (FIELD, 7)):
+        times = {name: median_seconds(to_size(rgb, shape), rounds) for name, rgb in images.items()}
+        ratios = {name: theirs / ours for name, (theirs, ours) in times.items()}
+        worst = min(ratios, key=ratios.get)
+        yield (
+            f"{shape[1]}×{shape[0]}",
+            *(f"{1000 * own:.2f}" for own in np.median(list(times.values()), 0)),
+            f"{statistics.median(ratios.values()):.1f}×",
+            f"{ratios[worst]:.1f}× (`{worst}`)",
         )
-        yield name, *pairs, f"{own / default:.1f}×"
 
 
 def noise_gain(rgb, truth, rng):
@@ -100,19 +158,18 @@ def contact_sheet(paths, side=240):
 
 
 if __name__ == "__main__":
-    data = arguments(__doc__).data
-    with (data / "wssb/stains.csv").open() as file:
-        cases = [
-            (
-                ss.read_image(data / f"wssb/{row['id']}.png"),
-                [[float(row[f"{s}_{c}"]) for c in "rgb"] for s in "HE"],
-            )
-            for row in csv.DictReader(file)
-        ]
-    head = ["Method", "Angle H / E (°)", "PSNR H / E (dB)", "SSIM H / E", "Time"]
-    table(head, accuracy_rows(cases, tissue(data, FIELD)))
-    rng = np.random.default_rng(0)
-    gain = np.mean([noise_gain(*case, rng) for case in cases], 0)
-    print("\nWith noise of 5 grey levels: {:.1f} / {:.1f} dB above least squares".format(*gain))
-    contact_sheet(sorted((data / "wild").glob("*.[pj][np]g"))).save("contact-sheet.png")
-    print("Wrote contact-sheet.png")
+    given = arguments(__doc__, ["accuracy", "speed", "sheet"])
+    wild = sorted((given.data / "wild").glob("*.[pj][np]g"))
+    if "accuracy" in given.only:
+        cases = list(read_cases(given.data / "wssb"))
+        head = ["Method", "Angle H / E (°)", "PSNR H / E (dB)", "SSIM H / E"]
+        table(head, accuracy_rows(cases, list(methods(cases))))
+        rng = np.random.default_rng(0)
+        gain = np.mean([noise_gain(case.rgb, case.truth, rng) for case in cases], 0)
+        print("\nWith noise of 5 grey levels: {:.1f} / {:.1f} dB above least squares".format(*gain))
+    if "speed" in given.only:
+        head = ["Size", "`rgb2hed` (ms)", "`separate` (ms)", "Faster by, median", "Worst"]
+        table(head, speed_rows(wild))
+    if "sheet" in given.only:
+        contact_sheet(wild).save("contact-sheet.png")
+        print("Wrote contact-sheet.png")

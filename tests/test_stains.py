@@ -128,8 +128,9 @@ def test_purple_nuclei_with_no_eosin_are_hematoxylin():
 def test_nuclei_too_dark_for_the_camera_do_not_tint_hematoxylin(field):
     vectors = np.array([(0.55, 0.82, 0.14), (0.09, 0.99, 0.12)])
     amounts = field.concentrations * np.array([1.6, 0.5])[:, None, None] + [[[0.25]], [[0]]]
-    rgb = stained(amounts, vectors)
-    rgb[..., 1] = np.maximum(rgb[..., 1], 24) - 24 * (rgb[..., 1] < 30)  # its green runs out
+    density = np.einsum("syx,sc->cyx", amounts, vectors)
+    density[1] += 4 * np.maximum(density[1] - 1, 0)  # its green runs out
+    rgb = stained(density, np.eye(3))
     found = ss.separate(rgb, ss.StainParams(background=WHITE))
     assert ss.vector_angles(found.vectors[0], vectors[0]) < 5
 

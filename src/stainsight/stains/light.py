@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from stainsight.core.arrays import Array, read_only
-from stainsight.core.grid import Grid, resample
+from stainsight.core.grid import Grid
 from stainsight.core.image import Slide
 from stainsight.core.threads import kernel
 from stainsight.stains import blank_field
@@ -128,7 +128,7 @@ def fit_light(image: Slide, params: StainParams) -> Light:
     elif params.light == "estimated" and photograph and min(height, width) >= _SMALLEST_PHOTOGRAPH:
         shading = estimate_shading(spots, rgb.shape)
     if shading is not None:
-        light = _at(resample(shading, (128, 128)), spots, rgb.shape).T.copy()
+        light = _at(shading, spots, rgb.shape).T.copy()
         spots = Spots(
             spots.position, np.minimum(spots.colour / light, 255), spots.roughness / light[1]
         )
@@ -156,8 +156,9 @@ def _inside(spots: Spots, frame: Array, shape: tuple[int, ...]) -> Spots:
 
 def _at(whole: Array, spots: Spots, shape: tuple[int, ...]) -> Array:
     """The values of a map of the whole image at each spot."""
-    rows, columns = (spots.position * whole.shape[:2] // shape[:2]).T
-    return whole[rows, columns]
+    scale = np.divide(whole.shape[:2], shape[:2], dtype=np.float32)
+    y, x = ((spots.position[:, i].astype(np.float32) + 0.5) * scale[i] - 0.5 for i in (0, 1))
+    return cv2.remap(whole, x[None], y[None], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0]
 
 
 def _warped(source: Array, mapping: tuple[float, ...], shape: tuple[int, int]) -> Array:

@@ -9,6 +9,7 @@ from stainsight.core.threads import kernel
 
 NEAR, FAR = 5, 14
 _FEWEST_SPOTS, _MOST_SPOTS = 2048, 8192
+_STEP_DOWN, _STEP_ACROSS = 0.5698402909980532, 0.7548776662466927  # Roberts's R2 sequence
 _INCOHERENT = 60  # grey levels between neighbours, on average
 _BESIDE_HOT = 200  # no lens puts a pixel of 255 among neighbours that are all darker than this
 _PATCH_HEIGHT, _PATCH_WIDTH = 10, 20
@@ -31,6 +32,7 @@ class Spots:
 def sample_spots(rgb: Array, count: int | None = None) -> Spots:
     """Spots on a low-discrepancy sequence, which cannot beat against a pattern in the image."""
     count = count or min(max(rgb.shape[0] * rgb.shape[1] // 32, _FEWEST_SPOTS), _MOST_SPOTS)
+    rgb = read_only(np.ascontiguousarray(rgb).view())
     position = np.empty((count, 2), np.int64)
     colour, roughness = np.empty((3, count), np.float32), np.empty((2, count), np.float32)
     if _read_spots(rgb, 1, position, colour, roughness) > _INCOHERENT:
@@ -75,28 +77,49 @@ def _read_spots(rgb: Array, radius: int, position: Array, colour: Array, roughne
     """Fill the arrays, and return the mean of each spot's largest step in red."""
     steps = 0
     height, width = rgb.shape[:2]
+    values = rgb.reshape(-1)
     for i in range(len(position)):
-        down, across = 0.5 + 0.5698402909980532 * i, 0.5 + 0.7548776662466927 * i
+        down, across = 0.5 + _STEP_DOWN * i, 0.5 + _STEP_ACROSS * i
         y, x = int((down - int(down)) * height), int((across - int(across)) * width)
         position[i, 0], position[i, 1] = y, x
-        red = green = blue = step = brightest = 0
-        for row in (max(y - radius, 0), y, min(y + radius, height - 1)):
-            for column in (max(x - radius, 0), x, min(x + radius, width - 1)):
-                r, g, b = rgb[row, column, 0], rgb[row, column, 1], rgb[row, column, 2]
+        red = green = blue = reddest = brightest = 0
+        least_red = 255
+        for row in _around(y, radius, height, 3 * width):
+            for column in _around(x, radius, width, 3):
+                r, g, b = _pixel(values, row + column)
                 red, green, blue = red + r, green + g, blue + b
-                brightest = max(brightest, r, g, b)
-                step = max(step, abs(r * 1 - rgb[y, x, 0] * 1))
-        steps += step
+                least_red, reddest, brightest = (
+                    min(least_red, r),
+                    max(reddest, r),
+                    max(brightest, g, b),
+                )
+        own_red = _pixel(values, 3 * (y * width + x))[0]
+        steps += max(reddest - own_red, own_red - least_red)
         colour[0, i], colour[1, i], colour[2, i] = red / 9, green / 9, blue / 9
-        if brightest == 255 and 0 < y < height - 1 and 0 < x < width - 1:
+        could_be_hot = max(reddest, brightest) == 255 and red + green + blue < 27 * _BESIDE_HOT
+        if could_be_hot and 0 < y < height - 1 and 0 < x < width - 1:
             _leave_out_hot_pixel(rgb, y, x, colour[:, i])
         low = high = green // 9
         for ring, reach in enumerate((NEAR, FAR)):
-            for row in (max(y - reach, 0), min(y + reach, height - 1)):
-                for column in (max(x - reach, 0), min(x + reach, width - 1)):
-                    low, high = min(low, rgb[row, column, 1]), max(high, rgb[row, column, 1])
+            for row in _around(y, reach, height, 3 * width)[::2]:
+                for column in _around(x, reach, width, 3)[::2]:
+                    g = _pixel(values, row + column)[1]
+                    low, high = min(low, g), max(high, g)
             roughness[ring, i] = high - low
     return steps / len(position)
+
+
+@kernel
+def _around(index: int, reach: int, length: int, stride: int) -> tuple[int, int, int]:
+    """The offsets of a row or column and of one on each side, kept inside the image."""
+    return max(index - reach, 0) * stride, index * stride, min(index + reach, length - 1) * stride
+
+
+@kernel
+def _pixel(values: Array, offset: int) -> tuple[int, int, int]:
+    # An unsigned index spares numba its test for counting from the end.
+    red, green, blue = np.uint64(offset), np.uint64(offset + 1), np.uint64(offset + 2)
+    return int(np.int64(values[red])), int(np.int64(values[green])), int(np.int64(values[blue]))
 
 
 @kernel

@@ -22,7 +22,7 @@ def fit_stains(rgb: Array, params: StainParams, light: Light | None = None) -> S
         spots = sample_spots(rgb)
         background = params.background or estimate_background(spots)
     density, positions = stained_spots(rgb, spots, background)
-    if len(positions) < len(spots.position) // 8:  # little tissue, so look more closely
+    if 0 < len(positions) < len(spots.position) // 8:  # little tissue, so look more closely
         spots = sample_spots(rgb, 6 * len(spots.position))
         density, positions = stained_spots(rgb, spots, background)
     fit = StainFit(params.names, _reference(density, params), background)

@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from stainsight.core.arrays import Array
+from stainsight.core.grid import resample_labels
 from stainsight.core.threads import kernel
 from stainsight.stains.sampling import Spots
 
@@ -54,13 +55,12 @@ def estimate_shading(spots: Spots, shape: tuple[int, ...]) -> Array | None:
         light = _glass_shading(patches, grey)
         if grey is not None:
             light = (_MAP_SURFACES @ grey)[:, None] + (np.zeros(3) if light is None else light)
-    if light is None or np.ptp(light, axis=0).max() < _LEAST_SHADING:
+    if light is None or np.ptp(light.T.copy(), axis=1).max() < _LEAST_SHADING:
         return None
-    light = light.reshape(SIDE, SIDE, 3)
     # Behind a field stop the surface is a guess, so the full light is sought where there are spots.
-    rows, columns = (spots.position * SIDE // shape[:2]).T
-    light -= light[rows, columns].max(0)
-    return (10**light).clip(DEEPEST_SHADOW, 1).astype(np.float32)
+    seen = resample_labels((patches.count > 0).reshape(_PATCHES, _PATCHES), (SIDE, SIDE))
+    light -= light.T.compress(seen.ravel(), 1).max(1)
+    return (10 ** light.astype(np.float32)).clip(DEEPEST_SHADOW, 1).reshape(SIDE, SIDE, 3)
 
 
 def _patches(spots: Spots, shape: tuple[int, ...]) -> _Patches:
@@ -74,26 +74,27 @@ def _surfaces(place: Array) -> Array:
     """The shapes that light is made of: two tilts, a bowl, and finer ones."""
     y, x = place.T
     bowl = x * x + y * y
-    finer = [y**i * x ** (degree - i) for degree in (3, 4) for i in range(degree + 1)]
-    return np.column_stack([y, x, bowl, x * x - y * y, x * y, bowl**2, bowl**3, *finer])
+    xx, xy, yy = x * x, x * y, y * y
+    finer = [xx * x, xx * y, x * yy, y * yy, xx * xx, xx * xy, xy * xy, xy * yy, yy * yy]
+    return np.array([y, x, bowl, xx - yy, xy, bowl * bowl * bowl, *finer]).T
 
 
 _MAP_PLACES = (np.indices((SIDE, SIDE)).reshape(2, -1).T * 2 + 1) / SIDE - 1
 _MAP_SURFACES = _surfaces(_MAP_PLACES)
 # How much of each of `_surfaces` a microscope is likely to show, as a standard deviation.
-_LIKELY = np.array([0.1, 0.1, 0.2, 0.02, 0.02, 0.02, 0.005, *[0.01] * 9])
+_LIKELY = np.array([0.1, 0.1, 0.2, 0.02, 0.02, 0.005, *[0.01] * 4, 0.02, 0.01, 0.03, 0.01, 0.02])
 # Red falls by a part of what green loses, and each stain's part is its own.
 _LIKELY_OF_COLOUR = np.array([100, 1, 1])
 
 
 def _empty_field(patches: _Patches) -> Array | None:
     """The light at `_MAP_PLACES`, if the field is so smooth that it can hold nothing else."""
-    seen = patches.count > 0
-    if patches.roughness[seen].mean() > _ROUGHEST_GLASS * 1.5:  # noise counts for more in shadow
+    if patches.roughness.max() > 3 * _ROUGHEST_GLASS:  # noise counts for more in deep shadow
         return None
+    seen = patches.count > 0
     surfaces, colour = _surfaces(patches.place[seen]), patches.colour[seen]
     design = np.column_stack([surfaces, np.ones(len(colour))])
-    weights = np.linalg.lstsq(design, colour)[0]
+    weights = cv2.solve(design, colour, flags=cv2.DECOMP_NORMAL | cv2.DECOMP_CHOLESKY)[1]
     if (design @ weights - colour).std(0).max() > _SCATTER_OF_GLASS:
         return None
     return _MAP_SURFACES @ weights[:-1]
@@ -166,6 +167,7 @@ def _flat(patches: _Patches) -> Array:
 
 def _alike(first: Array, second: Array) -> Array:
     """How alike the light is at two places."""
+    first, second = first.astype(np.float32), second.astype(np.float32)
     squares = (first * first).sum(1)[:, None] + (second * second).sum(1) - 2 * first @ second.T
     return np.exp(squares * (-0.5 / _TINT_REACH**2))
 
