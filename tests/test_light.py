@@ -201,6 +201,14 @@ def test_glare_is_taken_off_a_photograph(field):
     assert dice(found.mask, ss.find_rois(field.rgb, mpp=0.5).mask) > 0.85
 
 
+def test_a_speck_of_tissue_in_a_wide_field_is_not_veiled(field):
+    rgb = empty((600, 800), np.array(field.background))
+    rgb[280:360, 380:460] = field.rgb[200:280, 200:280]
+    light = light_of(lit(rgb, falloff=0.3))
+    assert light.shading is not None
+    assert light.glare == 0
+
+
 def test_the_background_is_the_glass_as_photographed_and_reproduces_the_result(field):
     rgb = lit(field.rgb, (0.5, 0.45, 0.35), 0.3)
     stains = ss.separate(rgb)

@@ -11,15 +11,19 @@ _USUAL_GLASS = 245.0
 _DIMMEST_SCAN = 220.0  # no scanner exposes its glass lower
 _PALEST_TISSUE = np.array([0.99, 0.95, 0.98], np.float32)  # the light that it lets through
 _STAIN_DIMMING = 0.35  # stain's density in its brightest channel, over its excess in green
+_EOSIN_BLUE = 0.25  # the least blue that eosin lets by beyond green, as a share of the red
+_SLACK_RED, _SLACK_BLUE = 0.02, 0.012  # log10; scanners differ this much in their white
 _DARKEST_LAMP = 16  # below this the image is black, not dim
 
 _FLAT = 22  # grey levels of green at the usual exposure
 _CAMERA_NOISE = 9  # grey levels, which do not shrink with the exposure
 _STRONGEST_CAST = 1.22  # the brightest channel over the dimmest
 _STAIN_TINT = 1.05  # red or blue over green
-_SLIGHT_CAST = 1.1
+_GREEN_TINT = 1.02
+_SLIGHT_CAST = 1.1  # taking stain this faint for glass would do little harm
 _TINT_PER_LEVEL = 0.01  # stain dims all channels, so a brighter pink is more surely the lamp's
 _LEVEL = 0.96  # spots of glass lie this close to the brightest of them
+_PALER, _MOST_PALER = 8, 0.25  # few spots, as a share of the glass, are so many levels paler
 _LARGE, _SMALL = 0.015, 0.003  # shares of the image
 _FEATURELESS = 0.88  # in a field of glass alone, the darker spots over the palest
 _PINKEST_LAMP = 1.5  # beyond this, a featureless field is a sheet of stain
@@ -58,7 +62,8 @@ def _is_empty(spots: Spots, palest: Array) -> bool:
 def _could_be_stain(colour: Array) -> bool:
     """Under white light both stains take most from green, and even eosin lets more blue by."""
     red, green, blue = np.log10(np.maximum(colour, 1)).tolist()
-    return red - green > -0.02 and blue - green > 0.25 * max(red - green, 0) - 0.012
+    more_red, more_blue = red - green, blue - green
+    return more_red > -_SLACK_RED and more_blue > _EOSIN_BLUE * max(more_red, 0) - _SLACK_BLUE
 
 
 def _poor_lamp(spots: Spots, palest: Array) -> Array | None:
@@ -98,20 +103,21 @@ def _glass(spots: Spots, lamp: Array | None, *, beside_white: bool) -> Array | N
         colour = colour * (_USUAL_GLASS / np.maximum(lamp, 1))[:, None]
         flat = _flat_in(lamp)
     brightness, high, green = colour.sum(0), colour.max(0), colour[1]
-    pale = (brightness >= 0.9 * quantile(brightness, 0.98)) & (
-        high <= _STRONGEST_CAST * colour.min(0)
-    )
+    bright = brightness >= 0.9 * quantile(brightness, 0.98)
+    pale = bright & (high <= _STRONGEST_CAST * colour.min(0))
     unstained = pale & (high <= _STAIN_TINT * green)
     near, far = spots.roughness <= flat
     seen_red, seen_green, seen_blue = spots.colour
-    greenish = pale & (seen_green > 1.02 * seen_red) & (seen_blue <= 1.02 * seen_green)
+    greenish = (
+        pale & (seen_green > _GREEN_TINT * seen_red) & (seen_blue <= _GREEN_TINT * seen_green)
+    )
     kinds = [(pale & far, _LARGE), (unstained & near, _SMALL), (greenish, _SMALL)]
     for glass, least_share in [(unstained & far, _LARGE)] if beside_white else kinds:
         found = np.count_nonzero(glass)
         if found < least_share * len(glass):
             continue
         level = quantile(green[glass], 0.9)  # both stains absorb green most
-        if np.count_nonzero(green > level + 8) < 0.25 * found:
+        if np.count_nonzero(green > level + _PALER) < _MOST_PALER * found:
             return quantile(spots.colour.compress(glass & (green >= _LEVEL * level), 1), 0.5)
     return None
 

@@ -19,9 +19,9 @@ from stainsight.stains.shading import DEEPEST_SHADOW, estimate_shading
 _READ_WHOLE = 2**25  # pixels
 _LARGEST_PHOTOGRAPH = 2**27  # pixels; a larger image is a scan, which is evenly lit
 _SMALLEST_PHOTOGRAPH = 128  # pixels a side; in less, one gland looks like a shadow
-# Shares of the green light that the darkest hundredth of an image lets through.
-_PALEST_NUCLEI, _NO_TISSUE = 0.55, 0.85
-_MOST_GLARE = 0.6
+_PALEST_NUCLEI = 0.55  # the share of the green light that passes even a faded slide's darkest spots
+_LEAST_TISSUE, _STAINED = 0.1, 0.9  # to judge glare, this share of spots must pass less than this
+_MOST_GLARE = 0.6  # removing more would only amplify noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,10 +99,8 @@ class Light:
         wider = np.pad(factors, ((1, 1), (1, 1), (0, 0)), "reflect", reflect_type="odd")
         lines = _warped(wider, (1, 0, across, left + 1), (len(wider), grid.shape[1]))
         rows = top + 1 + down * np.arange(len(rgb))
-        out, offsets = (
-            np.empty(rgb.shape, np.uint8),
-            np.tile(offset.astype(np.float32), grid.shape[1]),
-        )
+        offsets = np.tile(offset.astype(np.float32), grid.shape[1])
+        out = np.empty(rgb.shape, np.uint8)
         _multiply(read_only(np.ascontiguousarray(rgb).view()), lines, rows, offsets, out)
         return out
 
@@ -129,9 +127,8 @@ def fit_light(image: Slide, params: StainParams) -> Light:
         shading = estimate_shading(spots, rgb.shape)
     if shading is not None:
         light = _at(shading, spots, rgb.shape).T.copy()
-        spots = Spots(
-            spots.position, np.minimum(spots.colour / light, 255), spots.roughness / light[1]
-        )
+        colour, roughness = np.minimum(spots.colour / light, 255), spots.roughness / light[1]
+        spots = Spots(spots.position, colour, roughness)
     glass = params.background or estimate_background(spots, lamp)
     glare = 0.0 if shading is None else _glare(spots, glass)
     if glare:
@@ -142,9 +139,10 @@ def fit_light(image: Slide, params: StainParams) -> Light:
 
 def _glare(spots: Spots, glass: tuple[float, ...]) -> float:
     """Stray light in poor optics veils the picture, so that even its darkest tissue is pale."""
-    darkest = float(quantile(spots.colour[1], 0.01)) / glass[1]
-    if darkest > _NO_TISSUE:
+    green = spots.colour[1] / glass[1]
+    if quantile(green, _LEAST_TISSUE) > _STAINED:
         return 0.0
+    darkest = float(quantile(green, 0.003))
     return min(max((darkest - _PALEST_NUCLEI) / (1 - _PALEST_NUCLEI), 0), _MOST_GLARE)
 
 

@@ -11,7 +11,7 @@ NEAR, FAR = 5, 14
 _FEWEST_SPOTS, _MOST_SPOTS = 2048, 8192
 _STEP_DOWN, _STEP_ACROSS = 0.5698402909980532, 0.7548776662466927  # Roberts's R2 sequence
 _INCOHERENT = 60  # grey levels between neighbours, on average
-_BESIDE_HOT = 200  # no lens puts a pixel of 255 among neighbours that are all darker than this
+_WELL_LIT, _FEW = 225, 0.005  # with so few spots this bright, a pixel of 255 is a fault
 _PATCH_HEIGHT, _PATCH_WIDTH = 10, 20
 
 
@@ -38,6 +38,8 @@ def sample_spots(rgb: Array, count: int | None = None) -> Spots:
     if _read_spots(rgb, 1, position, colour, roughness) > _INCOHERENT:
         # Neighbours are unrelated, as in a very coarse image, so their mean would mix stains.
         _read_spots(rgb, 0, position, colour, roughness)
+    if np.count_nonzero(colour > _WELL_LIT) < _FEW * count:
+        _leave_out_hot_pixels(rgb, position, colour)
     return Spots(position, colour, roughness)
 
 
@@ -82,23 +84,16 @@ def _read_spots(rgb: Array, radius: int, position: Array, colour: Array, roughne
         down, across = 0.5 + _STEP_DOWN * i, 0.5 + _STEP_ACROSS * i
         y, x = int((down - int(down)) * height), int((across - int(across)) * width)
         position[i, 0], position[i, 1] = y, x
-        red = green = blue = reddest = brightest = 0
+        red = green = blue = reddest = 0
         least_red = 255
         for row in _around(y, radius, height, 3 * width):
             for column in _around(x, radius, width, 3):
                 r, g, b = _pixel(values, row + column)
                 red, green, blue = red + r, green + g, blue + b
-                least_red, reddest, brightest = (
-                    min(least_red, r),
-                    max(reddest, r),
-                    max(brightest, g, b),
-                )
+                least_red, reddest = min(least_red, r), max(reddest, r)
         own_red = _pixel(values, 3 * (y * width + x))[0]
         steps += max(reddest - own_red, own_red - least_red)
         colour[0, i], colour[1, i], colour[2, i] = red / 9, green / 9, blue / 9
-        could_be_hot = max(reddest, brightest) == 255 and red + green + blue < 27 * _BESIDE_HOT
-        if could_be_hot and 0 < y < height - 1 and 0 < x < width - 1:
-            _leave_out_hot_pixel(rgb, y, x, colour[:, i])
         low = high = green // 9
         for ring, reach in enumerate((NEAR, FAR)):
             for row in _around(y, reach, height, 3 * width)[::2]:
@@ -123,17 +118,15 @@ def _pixel(values: Array, offset: int) -> tuple[int, int, int]:
 
 
 @kernel
-def _leave_out_hot_pixel(rgb: Array, y: int, x: int, colour: Array) -> None:
+def _leave_out_hot_pixels(rgb: Array, position: Array, colour: Array) -> None:
     """In a dim image, a spot with a hot pixel would pass for the brightest glass."""
-    for channel in range(3):
-        bright = hot = total = 0
-        for row in range(y - 1, y + 2):
-            for column in range(x - 1, x + 2):
-                level = rgb[row, column, channel]
-                bright, hot, total = (
-                    bright + (level > _BESIDE_HOT),
-                    hot + (level == 255),
-                    total + level,
-                )
-        if bright == hot == 1:
-            colour[channel] = (total - 255) / 8
+    for i in range(len(position)):
+        y, x = position[i, 0], position[i, 1]
+        for channel in range(3):
+            count = total = 0
+            for row in range(max(y - 1, 0), min(y + 2, rgb.shape[0])):
+                for column in range(max(x - 1, 0), min(x + 2, rgb.shape[1])):
+                    if rgb[row, column, channel] < 255:
+                        count, total = count + 1, total + rgb[row, column, channel]
+            if 0 < count < 9:
+                colour[channel, i] = total / count
