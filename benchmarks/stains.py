@@ -4,11 +4,13 @@ import csv
 import importlib.util
 import itertools
 import statistics
+from collections import defaultdict
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from common import FIELD, arguments, seconds, table, to_size
+from fields import SETS, load
 from PIL import Image, ImageOps
 from skimage.color import rgb2hed, rgb_from_hed
 
@@ -111,6 +113,35 @@ def accuracy_rows(cases, every_method):
         )
 
 
+def poorly_lit(rgb):
+    """Each fault's name, and the field with it. A frame goes around the field, 20 pixels wide."""
+    y, x = np.mgrid[-1 : 1 : rgb.shape[0] * 1j, -1 : 1 : rgb.shape[1] * 1j][..., None]
+    hot = np.random.default_rng(0).random((*rgb.shape[:2], 1)) < 0.001
+    yield "30% exposure", 0.3 * rgb
+    yield "Corners 40% darker", rgb * (1 - 0.2 * (x * x + y * y))
+    yield "One side 40% darker", rgb * (0.8 + 0.2 * x)
+    yield "A warm lamp", rgb * (1, 0.9, 0.72)
+    yield "A pink lamp", rgb * (1, 0.85, 0.95)
+    yield "Half exposure, with 0.1% hot pixels", np.where(hot, 255, 0.5 * rgb)
+    yield "A black frame", np.pad(rgb, ((20, 20), (20, 20), (0, 0)))
+
+
+def light_rows(data):
+    """How well the default RoIs of every fourth test field survive each fault."""
+    scores = defaultdict(list)
+    for name in SETS:
+        test = load(data, name, "test")
+        for rgb in test.images[::4]:
+            clean = ss.find_rois(rgb, mpp=test.mpp).mask
+            for fault, image in poorly_lit(rgb) if clean.any() else ():
+                mask = ss.find_rois(image.astype(np.uint8), mpp=test.mpp).mask
+                inside = mask if mask.shape == clean.shape else mask[20:-20, 20:-20]
+                scores[fault].append(ss.compare(inside, clean).dice)
+    for fault, dice in scores.items():
+        kept = f"{np.count_nonzero(np.array(dice) >= 0.9)} of {len(dice)}"
+        yield fault, f"{np.median(dice):.2f}", f"{min(dice):.2f}", kept
+
+
 def median_seconds(rgb, rounds):
     """`rgb2hed` and `separate` take turns, each on its own new copy of the pixels."""
     times = [
@@ -158,7 +189,7 @@ def contact_sheet(paths, side=240):
 
 
 if __name__ == "__main__":
-    given = arguments(__doc__, ["accuracy", "speed", "sheet"])
+    given = arguments(__doc__, ["accuracy", "light", "speed", "sheet"])
     wild = sorted((given.data / "wild").glob("*.[pj][np]g"))
     if "accuracy" in given.only:
         cases = list(read_cases(given.data / "wssb"))
@@ -167,6 +198,8 @@ if __name__ == "__main__":
         rng = np.random.default_rng(0)
         gain = np.mean([noise_gain(case.rgb, case.truth, rng) for case in cases], 0)
         print("\nWith noise of 5 grey levels: {:.1f} / {:.1f} dB above least squares".format(*gain))
+    if "light" in given.only:
+        table(["Fault", "Median Dice", "Worst", "At 0.9 or more"], light_rows(given.data))
     if "speed" in given.only:
         head = ["Size", "`rgb2hed` (ms)", "`separate` (ms)", "Faster by, median", "Worst"]
         table(head, speed_rows(wild))
