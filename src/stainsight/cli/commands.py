@@ -16,6 +16,7 @@ from stainsight.cli.options import (
     Scheduler,
     Settings,
 )
+from stainsight.cli.starting import quick_imports
 from stainsight.core.errors import StainsightError
 from stainsight.io.versioned import software
 
@@ -33,7 +34,8 @@ def view(path: Path | None = None) -> None:
     """Open napari with the dock, on an image or slide, or on the skin sample."""
     if not has_display():
         raise StainsightError("There is no display to open napari on. Try `stainsight find`.")
-    from stainsight.napari.launch import run_viewer
+    with quick_imports():
+        from stainsight.napari.launch import run_viewer
 
     run_viewer(path)
 
@@ -42,7 +44,8 @@ def view(path: Path | None = None) -> None:
 def demo(*, output: Output = Path("demo-output")) -> int:
     """Show the skin sample's RoIs: in napari, or with no display as a picture and scores."""
     if not has_display():
-        from stainsight.cli import scoring
+        with quick_imports():
+            from stainsight.cli import scoring
 
         return scoring.demo(output)
     view()
@@ -59,7 +62,8 @@ def separate(
     scheduler: Scheduler = None,
 ) -> int:
     """Write the stains of images, slides or folders of them."""
-    from stainsight.cli import finding
+    with quick_imports():
+        from stainsight.cli import finding
 
     return finding.separate(inputs, output, settings, scheduler)
 
@@ -83,7 +87,8 @@ def find(
     scheduler: Scheduler = None,
 ) -> int:
     """Write the RoIs of images, slides or folders of them, and a summary."""
-    from stainsight.cli import finding
+    with quick_imports():
+        from stainsight.cli import finding
 
     extras = tuple(name.strip().lower() for text in also for name in text.split(","))
     return finding.find(
@@ -111,7 +116,8 @@ def train(
     """Learn a model from images and their masks or annotation files."""
     options: dict[str, object] = {"method": method, "seed": seed, "patients": patients}
     options |= {"backbone": backbone} if backbone else {}
-    from stainsight.cli import finding
+    with quick_imports():
+        from stainsight.cli import finding
 
     return finding.train(images, masks, output, base, classes, settings, **options)
 
@@ -124,7 +130,8 @@ def learn(
     base: Annotated[Path | None, Parameter(help="A model to add to, in place of its own.")] = None,
 ) -> int:
     """Learn from a project's reviewed cases, and renew its other cases."""
-    from stainsight.cli import finding
+    with quick_imports():
+        from stainsight.cli import finding
 
     return finding.learn(project, base)
 
@@ -143,7 +150,8 @@ def evaluate(
     scheduler: Scheduler = None,
 ) -> int:
     """Score the RoIs of images, or of a project, against truth. -o adds a table and a report."""
-    from stainsight.cli import scoring
+    with quick_imports():
+        from stainsight.cli import scoring
 
     return scoring.evaluate(images, masks, output, model, json, classes, settings, scheduler)
 
@@ -160,7 +168,8 @@ def compare(
     classes: Classes = _CLASSES,
 ) -> int:
     """Compare two sets of outlines, as files or folders. The second is the reference."""
-    from stainsight.cli import scoring
+    with quick_imports():
+        from stainsight.cli import scoring
 
     return scoring.compare(first, second, images, mpp, json, classes)
 
@@ -182,7 +191,8 @@ def sweep(
     scheduler: Scheduler = None,
 ) -> int:
     """Score a grid of one or two parameters, and write the table and the best settings."""
-    from stainsight.cli import scoring
+    with quick_imports():
+        from stainsight.cli import scoring
 
     return scoring.sweep(images, masks, vary, output, score, model, classes, settings, scheduler)
 
@@ -190,7 +200,8 @@ def sweep(
 @app.command
 def parameters() -> None:
     """List every parameter, as a Markdown table."""
-    from stainsight.analysis.settings import parameter_table
+    with quick_imports():
+        from stainsight.analysis.settings import parameter_table
 
     print(parameter_table())
 

@@ -6,8 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from stainsight.core.errors import StainsightError
-
 if TYPE_CHECKING:
     from stainsight.regions.choice import ClassChoice
 
@@ -59,16 +57,9 @@ class Classes:
 
     def choice(self) -> "ClassChoice":
         """The same, as the library takes it."""
-        from stainsight.regions.choice import EVERY_CLASS, ClassChoice
+        from stainsight.regions.choice import typed_choice
 
-        words = [word.partition("=") for text in self.classes for word in text.split(",")]
-        keys = [key.strip() for key, _, _ in words]
-        if not (self.apart or any(equals for _, equals, _ in words)):
-            return ClassChoice(keys or None, self.ignore, self.within)
-        if keys in ([], [EVERY_CLASS]):
-            raise StainsightError("Name the classes to keep apart, as in --classes Tumor,Stroma.")
-        names = {key: name.strip() or key for key, (_, _, name) in zip(keys, words, strict=True)}
-        return ClassChoice(names, self.ignore, self.within)
+        return typed_choice(",".join(self.classes), self.ignore, self.within, apart=self.apart)
 
 
 Json = Annotated[bool, Parameter(help="Print the scores as JSON.")]

@@ -1,10 +1,14 @@
 """`Project`: a results folder, opened to review its cases and to learn from them."""
 
+import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
+
+import numpy as np
+from PIL import ImageColor
 
 from stainsight.analysis.analysis import settings_for
 from stainsight.analysis.settings import RoiParams
@@ -22,10 +26,13 @@ from stainsight.cohorts.records import (
 )
 from stainsight.cohorts.results import PLAN, ResultsFolder, Truth, check_present
 from stainsight.cohorts.runner import run_cohort
+from stainsight.core.arrays import Array
 from stainsight.core.cache import Progress
 from stainsight.core.errors import StainsightError, naming
-from stainsight.core.grid import check_mpp
+from stainsight.core.grid import check_mpp, resample_labels
+from stainsight.core.image import as_image
 from stainsight.evaluation.agreement import paired
+from stainsight.evaluation.overlay import tissue_picture
 from stainsight.evaluation.scores import Scores, count_pixels
 from stainsight.evaluation.truth_files import check_truth_files
 from stainsight.io.result_labels import LABELS_ENDING, read_labels
@@ -84,6 +91,11 @@ class Project:
 
     def __repr__(self) -> str:
         return f"Project({str(self.folder)!r})"
+
+    @property
+    def exists(self) -> bool:
+        """Whether the folder holds any case, finished or not."""
+        return bool(self._results.records()) or (self.folder / PLAN).exists()
 
     @property
     def names(self) -> list[str]:
@@ -332,6 +344,23 @@ class Project:
         pair = paired(result.annotations(), drawn, choices, result.grid)
         return count_pixels(pair.first > 0, pair.second)
 
+    def thumbnail(self, name: str, side: int = 128) -> Array:
+        """A case's image as uint8 RGB, `side` pixels long, with its stored RoIs filled in."""
+        source = self.source(name)
+        check_present(source)
+        picture = tissue_picture(as_image(source.load()[0]), side)
+        if Path(f"{self.folder / name}{LABELS_ENDING}").exists():
+            class_map, legend = exports.read_rois(self.folder / name)
+            classes = resample_labels(class_map, picture.shape)
+            for number, own in enumerate(legend, 1):
+                area = classes == number
+                picture[area] = (picture[area] + np.array(ImageColor.getrgb(own.colour))) // 2
+        return picture
+
+    def is_current(self, case: ProjectCase) -> bool:
+        """Whether a case is still stored as it was when it was opened, or last saved."""
+        return self._results.record(case.name) == case.record
+
     def write_summary(self) -> None:
         """Write `summary.csv` from the cases as they are stored."""
         self._results.write_summary()
@@ -438,12 +467,18 @@ def open_project(folder: str | Path, images: str | Path | None = None) -> Projec
         project.locate(images)
     elif images is not None:
         project.add(images)
-    elif not project._results.records() and not (project.folder / PLAN).exists():
+    elif not project.exists:
         raise StainsightError(
             f"{folder}: It holds no results. Run `stainsight find IMAGES -o {folder}` first."
         )
     project._results.mend_summary()
     return project
+
+
+def usual_results_folder(images: Path) -> Path:
+    """Beside a folder of images, so that the two can move together."""
+    images = Path(os.path.normpath(images.absolute()))
+    return images.parent / f"{images.name}-results"
 
 
 def review_rank(case: CaseSummary) -> tuple[int, float]:

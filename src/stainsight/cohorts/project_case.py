@@ -63,7 +63,7 @@ class ProjectCase(Case):
         super().__init__(
             image, mpp, params=params_in(record.settings), model=model, name=source.name
         )
-        self.mpp = record.settings.get("mpp")
+        self.file, self.mpp = source.image, record.settings.get("mpp")
         self.record, self.source = record, source
         self._folder, self._stem = folder, folder.stem(source.name)
         self._missing, self._altered = record.spoiled_outputs(self._stem)
@@ -213,7 +213,7 @@ class ProjectCase(Case):
             if stored.review.saves != self.record.review.saves and not force:
                 raise RivalSaveError(
                     f"{self.name} has been saved by someone else since it was opened here. "
-                    "Open it again, or ask to overwrite their work."
+                    "Open it again to see their work."
                 )
             saves = stored.review.saves + by_user
             review: dict[str, Any] = {"status": work.status, "note": work.note, "saves": saves}

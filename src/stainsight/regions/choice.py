@@ -217,6 +217,20 @@ class ClassChoice:
         return self.roi in (EVERY_CLASS, [EVERY_CLASS], (EVERY_CLASS,))
 
 
+def typed_choice(
+    text: str, ignore: str | None = None, within: str | None = None, *, apart: bool = False
+) -> ClassChoice:
+    """`A,B` makes one RoI of two classes. `1=tumour,2=stroma`, or `apart`, keeps them apart."""
+    words = [word.partition("=") for word in text.split(",") if text]
+    keys = [key.strip() for key, _, _ in words]
+    if not (apart or any(equals for _, equals, _ in words)):
+        return ClassChoice(keys or None, ignore, within)
+    if keys in ([], [EVERY_CLASS]):
+        raise StainsightError("Name the classes to keep apart, as in Tumor,Stroma.")
+    names = {key: name.strip() or key for key, (_, _, name) in zip(keys, words, strict=True)}
+    return ClassChoice(names, ignore, within)
+
+
 def class_names(truth: Array | Annotations, most: int = 64) -> list[str]:
     """The classes that a `ClassChoice` could name. Of a mask's instance ids, the first few."""
     keys = _contents(truth, (), judge=False).keys
