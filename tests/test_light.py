@@ -9,6 +9,7 @@ import stainsight as ss
 from stainsight.analysis.settings import format_value, parse_value
 from stainsight.core.arrays import to_rgb
 from stainsight.samples import bundled as samples
+from stainsight.stains.background import as_if_scanned
 from stainsight.stains.light import fit_light
 
 
@@ -64,6 +65,12 @@ def test_the_lamp_is_recovered(field, colour, exposure, falloff, centre):
     assert np.quantile(np.abs(error), 0.95) < 0.05
 
 
+def test_a_backbone_is_shown_a_dim_photograph_as_a_scan(field):
+    dim = lit(field.rgb, (0.5, 0.45, 0.35))
+    assert np.abs(as_if_scanned(dim, light_of(dim).glass).astype(int) - field.rgb).max() <= 5
+    assert as_if_scanned(field.rgb, field.background) is field.rgb
+
+
 def test_any_part_is_corrected_as_the_whole_is(field):
     rgb = lit(field.rgb, falloff=0.3) * disc(field.tumour.shape, (192, 256), 280)[..., None]
     light, window = light_of(rgb), np.s_[10:200, 300:]
@@ -93,6 +100,13 @@ def test_a_field_stop_goes_with_its_fade_and_its_scale_bar(field):
     left_out = light.picture(light.grid).max(-1) == 0
     assert left_out[stop < 0.8].all()
     assert not left_out[disc(stop.shape, (192, 256), 168)].any()
+
+
+def test_a_small_fragment_in_unscanned_black_is_kept(field):
+    rgb = np.pad(field.rgb, ((0, 100), (0, 0), (0, 0)))
+    rgb[420:460, 100:140] = field.rgb[200:240, 200:240]
+    light = light_of(rgb)
+    assert np.count_nonzero(~light.left_out(light.grid)[384:]) == 40 * 40
 
 
 def test_unscanned_and_transparent_areas_are_not_the_colour_of_glass(field):

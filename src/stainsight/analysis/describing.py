@@ -16,6 +16,7 @@ from stainsight.recognition.deep import deep_features
 from stainsight.recognition.examples import block_sample
 from stainsight.recognition.feature_set import FeatureSet
 from stainsight.recognition.hints import Metric, fit_metric
+from stainsight.stains.background import as_if_scanned
 
 Statistics = dict[str, tuple[float, float]]
 
@@ -69,7 +70,11 @@ def describe(tile: Tile, maps: Maps, feature_set: FeatureSet, statistics: Statis
                 tile.stage(
                     "backbone",
                     (blocks, backbone),
-                    lambda: deep_features(tile.stains.image, blocks, backbone),
+                    lambda: deep_features(
+                        as_if_scanned(tile.stains.image, tile.stains.fit.background),
+                        blocks,
+                        backbone,
+                    ),
                 )
             )
         return _stacked(planes)

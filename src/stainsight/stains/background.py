@@ -1,5 +1,6 @@
 """The colour of bare glass, which holds an image's exposure and its colour cast."""
 
+import cv2
 import numpy as np
 
 from stainsight.core.arrays import Array
@@ -51,6 +52,14 @@ def estimate_background(spots: Spots, lamp: Array | None = None) -> tuple[float,
     if (glass := _glass(spots, lamp, beside_white=has_white)) is not None:
         return _as_colour(glass)
     return WHITE if lamp is None or has_white else _as_colour(lamp)
+
+
+def as_if_scanned(rgb: Array, background: tuple[float, ...]) -> Array:
+    """Dim or tinted pixels in a scanner's light, for what reads RGB and not optical density."""
+    if min(background) >= _DIMMEST_SCAN:
+        return rgb
+    levels = np.arange(256)[:, None] * _USUAL_GLASS / np.array(background)
+    return cv2.LUT(rgb, np.rint(levels).clip(0, 255).astype(np.uint8)[None])
 
 
 def _is_empty(spots: Spots, palest: Array) -> bool:

@@ -15,8 +15,10 @@ _GREYNESS = 0.07  # the most that the channels of black differ by
 # Shares of the image's border or area.
 _LEAST_BORDER = 0.02  # a nucleus or a grain of pigment touches less
 _LEAST_UNSCANNED = 0.0025
-_LARGEST_LABEL = 0.02
+_LARGEST_LABEL = 0.02  # of the largest lit part
 _WIDEST_FADE = 0.025
+_SPECK = 16  # pixels; compression leaves such islands in the black
+_STAINED_GREEN, _LEAST_STAINED = 0.9, 0.02  # green over red and blue, in this share of an island
 _PROFILES = 256  # places along the edge where its fade is measured
 _RECOVERED = 0.95  # of the brightness further in, where the fade of an edge ends
 
@@ -24,8 +26,8 @@ _RECOVERED = 0.95  # of the brightness further in, where the fade of an edge end
 def find_frame(rgb: Array, spots: Spots, *, photograph: bool) -> Array | None:
     """A boolean mask of the black that is no part of the specimen, or None if there is none.
 
-    It covers the whole image, in fewer pixels if that is large. In a `photograph` it also holds
-    the faded edge of a field stop, and labels such as a scale bar that are drawn on the black.
+    It covers the whole image, in fewer pixels if that is large. It holds labels, such as a scale
+    bar, that are drawn on the black, and in a `photograph` the faded edge of a field stop.
     """
     brightest = spots.colour.max(0)
     top = float(quantile(brightest, 0.995))
@@ -40,7 +42,9 @@ def find_frame(rgb: Array, spots: Spots, *, photograph: bool) -> Array | None:
     if not areas.any():
         return None
     parent = nesting[0, :, 3]  # of a hole; -1 for the outside of a lit part
-    kept = (parent < 0) & (areas >= photograph * _LARGEST_LABEL * areas.max())
+    kept = (parent < 0) & (areas >= _LARGEST_LABEL * areas.max())
+    for island in np.flatnonzero((parent < 0) & ~kept & (areas >= _SPECK)):
+        kept[island] = _holds_stain(small, outlines[island])
     kept |= (parent >= 0) & kept[parent] & (areas >= _LEAST_UNSCANNED * black.size)
     frame = cv2.fillPoly(np.ones_like(black), [outlines[i] for i in np.flatnonzero(kept)], 0)
     if photograph and (fade := _fade(small, outlines[areas.argmax()][:, 0])):
@@ -55,6 +59,15 @@ def _has_black(border: Array, top: float) -> bool:
     if np.count_nonzero(dark) < _LEAST_BORDER * len(dark):
         return False
     return bool(np.ptp(np.median(border[dark], axis=0)) <= _GREYNESS * top)
+
+
+def _holds_stain(rgb: Array, outline: Array) -> bool:
+    """Whether an island in the black is a scanned fragment, and not a label."""
+    left, top, width, height = cv2.boundingRect(outline)
+    pixels = rgb[top : top + height, left : left + width]
+    lit = pixels.max(-1) > _LIGHTEST_BLACK * 255
+    stained = lit & (pixels[..., 1] < _STAINED_GREEN * pixels[..., ::2].min(-1))
+    return bool(stained.mean() >= _LEAST_STAINED)
 
 
 def _fade(rgb: Array, outline: Array) -> int:
