@@ -9,7 +9,7 @@ import openslide
 import pytest
 import tifffile
 import zarr
-from making import ome_zarr, photograph, pyramid, save
+from making import corrupt_tile, ome_zarr, photograph, pyramid, save
 from PIL import Image, ImageOps
 
 import stainsight as ss
@@ -71,6 +71,25 @@ def test_a_tiff_s_colour_space(field, tmp_path, mode, tile):
     }[mode]
     tifffile.imwrite(tmp_path / "a.tif", values, tile=tile, compression="lzw", **options)
     assert worst_error(tmp_path / "a.tif", np.array(picture.convert("RGB"))) < 1
+
+
+def test_pixels_are_never_made_up(field, tmp_path):
+    Image.fromarray(field.rgb).convert("YCbCr").save(tmp_path / "a.tif", compression="tiff_deflate")
+    corrupt_tile(tmp_path / "a.tif", 1)
+    small = iter([imagecodecs.jpeg8_encode(field.rgb[:32, :32])])
+    options = {"shape": (64, 64, 3), "dtype": "u1", "tile": (64, 64), "compression": "jpeg"}
+    tifffile.imwrite(tmp_path / "b.tif", small, **options)
+    for path in tmp_path.glob("*.tif"):
+        with pytest.raises(ss.StainsightError, match="damaged"):
+            ss.read_image(path)
+
+
+def test_a_palette_that_is_too_short_is_damage(field, tmp_path):
+    Image.fromarray(field.rgb).quantize().save(tmp_path / "a.tif")
+    retag(tmp_path / "a.tif", ColorMap=(0, 0, 0))
+    for read in (ss.read_image, ss.read_mask):
+        with pytest.raises(ss.StainsightError, match="damaged: its palette"):
+            read(tmp_path / "a.tif")
 
 
 @pytest.mark.parametrize("orientation", [1, 3, 6])

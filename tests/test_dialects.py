@@ -103,6 +103,8 @@ def test_histomics(read):
     assert areas(found) == pytest.approx({"a": 84, "b": 200, "c": 50 * np.pi}, 1e-3)
     assert found.select("b").outlines[0].geometry.bounds == pytest.approx((45, 40, 55, 60))
     assert found.colours == {"b": "#000900"}
+    with pytest.raises(ss.StainsightError, match="'pixelmap' are not supported"):
+        read({"elements": [{"type": "pixelmap"}]})
 
 
 def test_labelme(read):

@@ -12,7 +12,7 @@ from stainsight.core.grid import Grid
 from stainsight.io.annotation_files import read_annotations
 from stainsight.io.decoders.pictures import full_depth, is_lossy, open_picture
 from stainsight.io.decoders.tiff_masks import tiff_mask
-from stainsight.io.decoders.tiffs import is_tiff
+from stainsight.io.decoders.tiffs import colour_table, is_tiff
 from stainsight.io.failures import decoding
 from stainsight.io.formats import ANNOTATION_SUFFIXES, has_suffix
 from stainsight.io.orientation import fit_truth
@@ -76,7 +76,7 @@ def _read_pixels(path: str | Path, grid: Grid | None) -> Array:
                 # ImageJ's colour tables are only for show.
                 if page.photometric != tifffile.PHOTOMETRIC.PALETTE or tiff.is_imagej:
                     return pixels
-                return _from_palette(pixels[..., 0], page.colormap.T)
+                return _from_palette(pixels[..., 0], colour_table(page))
         with open_picture(file) as picture:
             if is_lossy(picture, file):
                 raise StainsightError(

@@ -122,19 +122,27 @@ class TiffLevel:
         return np.dstack([cv2.cvtColor(tile[..., [0, 2, 1]], cv2.COLOR_YCrCb2RGB), tile[..., 3:]])
 
     def _decoded(self, plane: int, row: int, column: int, reduction: int = 1) -> Array:
+        """The part of a tile that is inside the image."""
         file = self._files[plane * len(self._files) // self._planes]
+        height, width = _segment_shape(self._page)
+        top, left = row * height, column * width
+        inside = min(height, self._shape[0] - top), min(width, self._shape[1] - left)
+        rows, columns = (-(-side // reduction) for side in inside)
         try:
             with self._lock:
                 file.seek(self._offsets[plane, row, column])
                 data = file.read(self._lengths[plane, row, column])
             if self._is_jpeg:
-                return self._jpeg(data, reduction)
-            index = np.ravel_multi_index((plane, row, column), self._offsets.shape)
-            own = int(index) % len(self._page.dataoffsets)
-            return self._decode(data, own, jpegtables=self._page.jpegtables)[0][0]
+                tile = self._jpeg(data, reduction)
+            else:
+                index = np.ravel_multi_index((plane, row, column), self._offsets.shape)
+                own = int(index) % len(self._page.dataoffsets)
+                tile = self._decode(data, own, jpegtables=self._page.jpegtables)[0][0]
+            if tile.shape[0] < rows or tile.shape[1] < columns:
+                raise ValueError(f"it has only {tile.shape[1]} × {tile.shape[0]} pixels")
         except Exception as error:  # every codec has errors of its own
-            height, width = _segment_shape(self._page)
-            raise tile_error(file.name, column * width, row * height, error) from error
+            raise tile_error(file.name, left, top, error) from error
+        return tile[:rows, :columns]
 
     def _from_finer(self, plane: int, top: int, left: int, reduction: int) -> Array | None:
         """Aperio's software leaves out tiles of reduced levels, with tissue under them."""
@@ -170,8 +178,7 @@ class TiffLevel:
         if self._planes > 1 or not self._lengths.any():
             return False
         _, row, column = map(int, np.unravel_index(self._lengths.argmax(), self._lengths.shape))
-        height, width = np.subtract(self._shape, np.multiply((row, column), _segment_shape(page)))
-        first, second, third = self._decoded(0, row, column)[:height, :width, :3].std((0, 1))
+        first, second, third = self._decoded(0, row, column)[..., :3].std((0, 1))
         return bool(second + third < first)
 
     def _jpeg(self, data: bytes, reduction: int) -> Array:

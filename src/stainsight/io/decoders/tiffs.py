@@ -8,7 +8,7 @@ from typing import Any
 
 import imagecodecs
 import numpy as np
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TIFF
 
 from stainsight.core.arrays import Array, check_size
 from stainsight.core.errors import StainsightError
@@ -79,6 +79,13 @@ def stored_values(series: Any) -> Array:
     return pixels.reshape(height, width, -1)
 
 
+def colour_table(page: Any) -> Array:
+    """A palette's (red, green, blue) for each value."""
+    if np.ndim(page.colormap) != 2 or page.colormap.shape[1] < 2**page.bitspersample:
+        raise StainsightError("The file is damaged: its palette does not fit its pixels.")
+    return page.colormap.T
+
+
 def _colours(tiff: Any, series: Any) -> Pixels:
     page, path = series.keyframe, Path(tiff.filehandle.path)
     levels, area = level_pages(tiff, series), math.prod(series_shape(series))
@@ -103,7 +110,7 @@ def _colours(tiff: Any, series: Any) -> Pixels:
 
 def _as_rgb(values: Array, page: Any) -> Array:
     if page.photometric == PHOTOMETRIC.PALETTE:
-        return page.colormap.T[values[..., 0].astype(np.intp)]
+        return colour_table(page)[values[..., 0].astype(np.intp)]
     if page.photometric == PHOTOMETRIC.SEPARATED:
         if values.shape[2] != 4 or values.dtype.kind != "u":
             raise NotImplementedError("inks other than CMYK in whole numbers")
@@ -126,6 +133,9 @@ def _by_libtiff(path: Path, page: Any) -> Array:
     check_size(page.imagelength, page.imagewidth)
     if page.photometric not in (PHOTOMETRIC.YCBCR, PHOTOMETRIC.CIELAB):
         raise NotImplementedError(f"colours of kind {getattr(page.photometric, 'name', '?')}")
+    if page.compression != COMPRESSION.OJPEG:  # libtiff would make up what it cannot unpack
+        for data, _ in page.parent.filehandle.read_segments(page.dataoffsets, page.databytecounts):
+            TIFF.DECOMPRESSORS[page.compression](data or b"")
     rgba = imagecodecs.tiff_decode(path.read_bytes(), page.index, asrgb=True)
     # Undo the mirroring that libtiff does for the orientation tag, which no other reader applies.
     orientation = page.tags.valueof("Orientation", 1)

@@ -9,6 +9,9 @@ import shapely.affinity
 from stainsight.io.dialects.colours import hex_colour
 from stainsight.regions.annotations import Outline, class_from_title
 from stainsight.regions.shapes import ShapeBuilder
+from stainsight.core.errors import StainsightError
+
+_NO_AREA = ("polyline", "point", "arrow", "heatmap", "griddata", "image")
 
 
 def is_histomics(document: Any) -> bool:
@@ -38,8 +41,10 @@ def _area(element: dict[str, Any], builder: ShapeBuilder) -> Any:
     kind = element["type"]
     if kind == "polyline" and element.get("closed"):
         return builder.polygon(element["points"], element.get("holes") or ())
-    if kind not in ("circle", "ellipse", "rectangle", "rectanglegrid"):
+    if kind in _NO_AREA:
         return shapely.Polygon()
+    if kind not in ("circle", "ellipse", "rectangle", "rectanglegrid"):
+        raise StainsightError(f"HistomicsUI's elements of type {kind!r} are not supported.")
     centre = builder.points([element["center"]])[0]
     size = (
         [2 * element["radius"]] * 2 if kind == "circle" else [element["width"], element["height"]]
