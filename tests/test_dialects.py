@@ -153,12 +153,15 @@ def test_imagescope_s_strokes_are_joined(read):
     hole = region(square(100, 100, 100), negative=1)
     found = read(f"<Annotations>{layer(*strokes, hole)}</Annotations>", "a.xml")
     assert areas(found) == {"T": 990_000}
+    neighbours = layer(region(square(0, 0, 100)), region(square(10, 110, 100)))
+    assert len(read(f"<Annotations>{neighbours}</Annotations>", "a.xml").outlines) == 2
 
 
 def test_too_many_vertices_are_refused_before_they_fill_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(shapes, "MAX_VERTICES", 10_000)
     many = [(1, 2)] * 100_000
     (tmp_path / "a.xml").write_text(f"<Annotations>{layer(region(many))}</Annotations>")
+    (tmp_path / "b.xml").write_text((tmp_path / "a.xml").read_text().replace(" ", "\n"))
     (tmp_path / "a.json").write_text(json.dumps({"type": "Polygon", "coordinates": [many]}))
     for path in tmp_path.iterdir():
         tracemalloc.start()

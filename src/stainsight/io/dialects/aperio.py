@@ -86,7 +86,7 @@ def _joined(regions: list[_Region]) -> list[_Region]:
     for first, border in enumerate(strokes):
         if not free[first]:
             continue
-        free[first] = False
+        free[first], chain = False, [border]
         while _is_open(border):
             alike = (texts == border.text) | (texts == "") | (not border.text)
             options = np.flatnonzero(free & alike & (negative == border.negative))
@@ -99,13 +99,22 @@ def _joined(regions: list[_Region]) -> list[_Region]:
             ours = border.points if at_our_tail else border.points[::-1]
             points = np.vstack([ours, stroke.points[::-1] if at_its_tail else stroke.points])
             border = replace(border, points=points, text=border.text or stroke.text)
-        borders.append(border)
+            chain.append(stroke)
+        # Scripts write whole polygons without their closing side, and two may lie close together.
+        whole = _is_open(border) and all(_could_be_whole(stroke) for stroke in chain)
+        borders += chain if whole else [border]
     return [region for region in regions if not _is_open(region)] + borders
 
 
 def _is_open(region: _Region) -> bool:
     gap = np.linalg.norm(region.points[0] - region.points[-1])
     return region.kind in _PENS and bool(gap > _JOINING_GAP)
+
+
+def _could_be_whole(stroke: _Region) -> bool:
+    """Whether the side that would close it is no longer than one that it has."""
+    sides = np.linalg.norm(stroke.points - np.roll(stroke.points, 1, axis=0), axis=1)
+    return len(sides) > 2 and bool(sides[0] <= sides[1:].max())
 
 
 def _region_text(region: Element) -> str:

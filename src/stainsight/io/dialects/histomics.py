@@ -6,10 +6,10 @@ import numpy as np
 import shapely
 import shapely.affinity
 
+from stainsight.core.errors import StainsightError
 from stainsight.io.dialects.colours import hex_colour
 from stainsight.regions.annotations import Outline, class_from_title
 from stainsight.regions.shapes import ShapeBuilder
-from stainsight.core.errors import StainsightError
 
 _NO_AREA = ("polyline", "point", "arrow", "heatmap", "griddata", "image")
 

@@ -24,6 +24,8 @@ class _Node(Element):
 
 def parse_vertex_xml(data: bytes) -> Element:
     """The root element. A file over a limit is refused as soon as the parser gets there."""
+    # Counting the usual spelling refuses most such files at once.
+    check_vertices(sum(data.count(f"<{tag} ".encode()) for tag in _VERTEX_TAGS))
     parser = DefusedXMLParser(target=_Builder())
     try:
         parser.feed(data)
