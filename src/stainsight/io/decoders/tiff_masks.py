@@ -10,9 +10,9 @@ from stainsight.core.arrays import MAX_PIXELS, Array
 from stainsight.core.errors import StainsightError
 from stainsight.core.grid import Grid
 from stainsight.core.image import LazyImage
-from stainsight.io.decoders.scans import LARGEST_FIELD, check_slide_size
+from stainsight.io.decoders.scans import LARGEST_FIELD
 from stainsight.io.decoders.tiff_levels import tiff_pyramid
-from stainsight.io.decoders.tiffs import level_pages, series_shape, stored_values
+from stainsight.io.decoders.tiffs import check_header, level_pages, series_shape, stored_values
 
 _OVERVIEW_SIDE = 8192  # of a mask that is too large to hold, when nobody says how fine it must be
 _BLOCK = 2048  # the side, in the mask's finest pixels, of what is read at once
@@ -20,9 +20,7 @@ _BLOCK = 2048  # the side, in the mask's finest pixels, of what is read at once
 
 def tiff_mask(tiff: Any, grid: Grid | None) -> tuple[Array, Any]:
     """The largest image as (H, W, channels), and its page. A huge one is as coarse as `grid`."""
-    if not len(tiff.pages):
-        raise StainsightError("The file is damaged or truncated: it holds no image.")
-    check_slide_size(tiff.pages.first.imagelength, tiff.pages.first.imagewidth)
+    check_header(tiff)
     series = max(tiff.series, key=lambda own: math.prod(series_shape(own)))
     page, whole = series.keyframe, Grid(series_shape(series))
     if page.compression == COMPRESSION.JPEG:

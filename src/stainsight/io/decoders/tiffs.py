@@ -32,11 +32,16 @@ def is_tiff(path: Path) -> bool:
         return file.read(4) in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
-def tiff_scans(tiff: Any) -> list[Scan]:
-    """Every image of an open TIFF. Of Aperio's only the first, since the rest are never tissue."""
+def check_header(tiff: Any) -> None:
+    """Refuse a TIFF whose images cannot even be listed."""
     if not len(tiff.pages):
         raise StainsightError("The file is damaged or truncated: it holds no image.")
     check_slide_size(tiff.pages.first.imagelength, tiff.pages.first.imagewidth)
+
+
+def tiff_scans(tiff: Any) -> list[Scan]:
+    """Every image of an open TIFF. Of Aperio's only the first, since the rest are never tissue."""
+    check_header(tiff)
     scans = []
     for series, size in zip(tiff.series, pixel_sizes(tiff), strict=True):
         page, shape = series.keyframe, series_shape(series)
