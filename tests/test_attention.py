@@ -13,6 +13,8 @@ from stainsight.attention.structures import segment
 from stainsight.regions.labels import label_regions
 from stainsight.samples import bundled as samples
 
+ATTENTION = ss.RoiParams(prior="attention")
+
 
 def test_the_nests_are_found_with_every_map(field):
     found = ss.find_rois(field.rgb)
@@ -31,7 +33,8 @@ def test_the_nests_are_found_with_every_map(field):
 def test_the_skin_epithelium_is_found_at_half_and_at_three_microns(factor):
     skin = samples.skin()
     size = (skin.rgb.shape[1] // factor, skin.rgb.shape[0] // factor)
-    found = ss.find_rois(cv2.resize(skin.rgb, size, interpolation=cv2.INTER_AREA), mpp=0.5 * factor)
+    rgb = cv2.resize(skin.rgb, size, interpolation=cv2.INTER_AREA)
+    found = ss.find_rois(rgb, ATTENTION, 0.5 * factor)
     scores = ss.compare(found.labels, skin.truth[::factor, ::factor][: size[1], : size[0]])
     assert min(scores.sensitivity, scores.specificity) > 0.85
     assert found.maps.grid.mpp == pytest.approx(max(2, 0.5 * factor))
@@ -39,8 +42,8 @@ def test_the_skin_epithelium_is_found_at_half_and_at_three_microns(factor):
 
 @pytest.mark.parametrize("cue", ["saliency", "disorder", "hematoxylin"])
 def test_each_cue_drives_the_result(field, cue):
-    without = ss.find_rois(field.rgb, ss.RoiParams(attention={cue: 0}))
-    assert (without.mask != ss.find_rois(field.rgb).mask).mean() > 0.003
+    without = ss.find_rois(field.rgb, ATTENTION.updated({f"attention.{cue}": 0}))
+    assert (without.mask != ss.find_rois(field.rgb, ATTENTION).mask).mean() > 0.003
 
 
 @pytest.mark.parametrize("colour", [(20, 110, 90), (6, 5, 8), (30, 80, 190)])
@@ -93,7 +96,7 @@ def test_structures_are_connected_large_and_part_at_ridges(rng):
 
 def test_small_regions_go_and_small_holes_fill(field):
     analysis = ss.Analysis(field.rgb, 0.5)
-    raw = ss.RoiParams(min_area=0, fill_holes=0, threshold=0.9)
+    raw = ss.RoiParams(prior="attention", min_area=0, fill_holes=0, threshold=0.9)
     assert ss.measure(analysis.find(raw)).regions["area_um2"].min() < 300
     assert ss.measure(analysis.find(raw.updated({"min_area": 400}))).regions["area_um2"].min() > 300
     holes = [

@@ -5,6 +5,7 @@ from .analysis.one_call import separate as separate
 from .analysis.settings import RoiParams as RoiParams
 from .analysis.settings import load_params as load_params
 from .analysis.settings import save_params as save_params
+from .attention.nuclei import DISORDER_PARTS as DISORDER_PARTS
 from .cohorts.exporting import export_rois as export_rois
 from .cohorts.folders import train_from_folders as train_from_folders
 from .cohorts.project import CaseSummary as CaseSummary
@@ -41,6 +42,7 @@ from .io.qupath_stains import write_stains as write_stains
 from .io.slide_files import open_image as open_image
 from .recognition.model import Model as Model
 from .recognition.model import load_model as load_model
+from .recognition.network import TISSUE_CLASSES as TISSUE_CLASSES
 from .regions.annotations import Annotations as Annotations
 from .regions.choice import ClassChoice as ClassChoice
 from .regions.classes import RoiClass as RoiClass

@@ -123,7 +123,7 @@ class Analysis:
             )
             stain_planes = self._stain_planes(survey, maps)
         return Found(
-            self.grid,
+            replace(self.grid, estimated_mpp=maps.grid.estimated_mpp),
             params,
             read_only(_classes(request, verdict, maps.grid.mpp, self.grid.shape, np.s_[:, :])),
             request.legend,
@@ -214,10 +214,17 @@ class Analysis:
             for stale in ("maps", "verdict", "correction"):
                 self._cache.drop(stale)
             factor = feature_set_for(params, model).pixel_factor(self._full.image_mpp)
-            layout = plan_layout(self._full, self.grid, params.resolution, factor)
+            full = replace(self._full, estimated_mpp=self._estimated_mpp(params, model))
+            layout = plan_layout(full, self.grid, params.resolution, factor)
             return Survey(self._source, self.grid, layout, params, model, self._scheduler)
 
         return self._cache.get("survey", (params.of_maps, model), start)
+
+    def _estimated_mpp(self, params: RoiParams, model: Model | None) -> float | None:
+        """For an image with no scale. It most likely has that of a model's training images."""
+        if self._full.image_mpp is not None or params.prior != "tumour":
+            return None
+        return (model and model.info.mpp) or self._source.estimated_mpp(params.stains)
 
     def _whole_maps(self, survey: Survey, request: _Request) -> Maps:
         self._cache.drop("verdict")

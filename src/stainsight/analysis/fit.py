@@ -9,9 +9,11 @@ from stainsight.analysis.maps import Maps
 from stainsight.analysis.recognising import ClassifierFit, TextonFit
 from stainsight.analysis.settings import RoiParams
 from stainsight.analysis.tile import Tile
+from stainsight.analysis.tumour import find_tumour, fit_tumour
 from stainsight.core.arrays import Array
 from stainsight.recognition.feature_set import FeatureSet
 from stainsight.recognition.model import Model
+from stainsight.recognition.tumour import Calibration
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +22,7 @@ class Fit:
 
     params: RoiParams
     attention: AttentionFit
+    tumour: Calibration | None  # only when looking for tumour
     features: FeatureFit | None  # only if a classifier or strokes need them
     recognition: ClassifierFit | TextonFit | None
 
@@ -28,6 +31,7 @@ def fit(sample: Tile, params: RoiParams, model: Model | None, *, with_features: 
     """Take the constants from a sample of the tissue, which for a field is all of it."""
     attention = fit_attention(sample, params)
     maps = attend(sample, params, attention)
+    tumour = fit_tumour(sample, maps, params, attention) if params.prior == "tumour" else None
     features = None
     if with_features or (model is not None and model.classifier is not None):
         features = fit_features(sample, maps, feature_set_for(params, model))
@@ -42,12 +46,15 @@ def fit(sample: Tile, params: RoiParams, model: Model | None, *, with_features: 
         assert features is not None
         return recognising.fit_classifier(sample, maps, model, features)
 
-    return Fit(params, attention, features, sample.stage("model fit", (maps, model), fit_model))
+    recognition = sample.stage("model fit", (maps, model), fit_model)
+    return Fit(params, attention, tumour, features, recognition)
 
 
 def apply(tile: Tile, fit: Fit) -> Maps:
     """A tile's maps, with the evidence that comes before any stroke."""
     maps, recognition = attend(tile, fit.params, fit.attention), fit.recognition
+    if fit.tumour is not None:
+        maps = find_tumour(tile, maps, fit.params, fit.attention, fit.tumour)
     if recognition is None:
         return maps
     return tile.stage("recognition", (maps, recognition), lambda: recognition.recognise(tile, maps))

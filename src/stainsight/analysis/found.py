@@ -9,6 +9,7 @@ import numpy as np
 from stainsight.analysis.maps import Maps
 from stainsight.analysis.scoring import Verdict
 from stainsight.analysis.settings import RoiParams
+from stainsight.attention.nuclei import DISORDER_PARTS
 from stainsight.core.arrays import Array, as_hints, read_only
 from stainsight.core.errors import StainsightError
 from stainsight.core.grid import Grid, resample, resample_labels
@@ -86,7 +87,10 @@ class Found:
     @property
     def basis(self) -> str:
         """What the score comes from, in words."""
-        prior = f"the {self.model.method} model" if self.model else "attention"
+        untrained = (
+            "the built-in knowledge of tumour" if self.params.prior == "tumour" else "attention"
+        )
+        prior = f"the {self.model.method} model" if self.model else untrained
         return prior if self.hints is None else f"{prior} and your marks"
 
     @cached_property
@@ -139,8 +143,42 @@ class Found:
 
     @cached_property
     def disorder(self) -> Array:
-        """In [0, 1]."""
-        return self._enlarged(self.maps.disorder)
+        """In [0, 1]: of the nuclei, or with `prior="attention"` the paper's entropy."""
+        return self._enlarged(self.maps.shown_disorder)
+
+    def disorder_part(self, name: str) -> Array | None:
+        """One of the maps that `disorder` is made of.
+
+        Parameters
+        ----------
+        name : {"entropy", "crowding", "nuclear size", "unevenness", "loss of direction"}
+
+        Returns
+        -------
+        (H, W) float32 in [0, 1], or None
+            None with `prior="attention"`.
+
+        Raises
+        ------
+        StainsightError
+            If there is no such part.
+        """
+        if name not in DISORDER_PARTS:
+            raise StainsightError(
+                f"Disorder has no part {name!r}. Try: {', '.join(DISORDER_PARTS)}."
+            )
+        if (parts := self.maps.disorder_parts) is None:
+            return None
+        return self._enlarged(parts[DISORDER_PARTS.index(name)] / np.float32(255))
+
+    @cached_property
+    def tissue_classes(self) -> Array | None:
+        """Uint8: 0 off the tissue, or k for `TISSUE_CLASSES[k - 1]`, as the network sees it.
+
+        None with `prior="attention"`.
+        """
+        classes = self.maps.tissue_classes
+        return None if classes is None else read_only(resample_labels(classes, self.grid.shape))
 
     @cached_property
     def attention(self) -> Array:

@@ -21,6 +21,7 @@ from stainsight.io.formats import IMAGE_SUFFIXES, has_suffix
 from stainsight.io.images import read_image
 from stainsight.io.qupath_stains import is_qupath_stains, parse_qupath_stains
 from stainsight.io.versioned import parse_json, stamped, unstamped, version_1_settings
+from stainsight.recognition.tumour import TumourParams
 from stainsight.regions.labels import RegionParams
 from stainsight.stains.blank_field import is_packed
 from stainsight.stains.params import StainParams
@@ -44,7 +45,7 @@ class RoiParams(RegionParams):
         Smaller regions are removed, and smaller holes are filled in.
     smoothing, resolution : float
         The blur of the score, and the pixel size of the maps.
-    stains, tissue, saliency, disorder, structures, attention : dict or parameter model
+    stains, tissue, saliency, disorder, structures, attention, tumour : dict or parameter model
         The parameters of each earlier stage.
 
     Raises
@@ -59,8 +60,12 @@ class RoiParams(RegionParams):
     2.0
     """
 
-    prior: Literal["attention"] = setting(
-        "attention", "Look for", "What is marked before anything has been taught.", main=True
+    prior: Literal["tumour", "attention"] = setting(
+        "tumour",
+        "Look for",
+        "What is marked before anything has been taught: what looks like carcinoma, or whichever "
+        "cellular tissue draws the most attention.",
+        main=True,
     )
     resolution: float = setting(
         2.0,
@@ -76,6 +81,7 @@ class RoiParams(RegionParams):
     disorder: DisorderParams = Field(default_factory=DisorderParams)
     structures: StructureParams = Field(default_factory=StructureParams)
     attention: AttentionParams = Field(default_factory=AttentionParams)
+    tumour: TumourParams = Field(default_factory=TumourParams)
 
     def value(self, name: str) -> Any:
         """A parameter by its dotted name."""
@@ -123,7 +129,7 @@ def label(name: str) -> str:
 def stage_rank(name: str) -> int:
     """How early a parameter's stage runs; changing it recomputes every later one."""
     stages = ("stains", "resolution", "tissue", "saliency", "disorder", "structures", "attention")
-    order = (*stages, "prior", "smoothing")
+    order = (*stages, "prior", "tumour", "smoothing")
     stage = name.partition(".")[0]
     return order.index(stage) if stage in order else len(order)
 

@@ -13,6 +13,7 @@ from stainsight.core.arrays import Array, read_only
 from stainsight.core.cache import StageCache
 from stainsight.core.grid import Grid
 from stainsight.core.image import Slide
+from stainsight.recognition.network import estimate_mpp
 from stainsight.stains.light import Light, fit_light
 from stainsight.stains.params import StainParams
 from stainsight.stains.result import Separated, Stains
@@ -20,6 +21,7 @@ from stainsight.stains.separation import fit_stains
 
 LARGEST_WHOLE_STAIN_FIT = 8192**2
 _SQUARE_SIDE, _SQUARE_COUNT = 512, 49
+_SCALE_SQUARE_SIDE, _SCALE_SQUARE_COUNT = 1024, 9
 _KEPT_SAMPLE_SIDE = 768
 
 
@@ -74,6 +76,21 @@ class TileSource:
         stained = self._stained(stains.light)
         overview = self._full.resized(stained.shape)
         return [own for own in layout.places() if stained[overview.covering(own.own)].any()]
+
+    def estimated_mpp(self, params: StainParams) -> float | None:
+        """The scale that the size of the cells suggests; None if there are none to go by."""
+
+        def estimate() -> float | None:
+            read, full = partial(self._read, light), self._full
+            if math.prod(full.shape) <= _SCALE_SQUARE_COUNT * _SCALE_SQUARE_SIDE**2:
+                rgb = read(full)
+            else:
+                stained = self._stained(light)
+                rgb = mosaic(read, full, stained, _SCALE_SQUARE_SIDE, _SCALE_SQUARE_COUNT)
+            return estimate_mpp(rgb, self.stains(params).fit.background)
+
+        light = self.light(params)
+        return self._cache.get("scale", (light,), estimate)
 
     def light(self, params: StainParams) -> Light:
         """The light, which most stain settings leave as it is."""

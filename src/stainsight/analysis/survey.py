@@ -104,7 +104,7 @@ class Survey:
 
     def with_own_split(self, maps: Maps, visit: Visit) -> Maps:
         """With all of the attention at hand, its threshold need no longer be the sample's."""
-        if self.layout.is_single or self._model is not None:
+        if self.layout.is_single or self._model is not None or self._params.prior != "attention":
             return maps
         threshold, spread = self.fit(visit, with_features=False).attention.split
         own, _ = split_attention(maps.attention, maps.tissue)

@@ -14,7 +14,7 @@ Value = TypeVar("Value")
 # The slow stages, in order. Each is announced, which is also the caller's chance to cancel.
 _ANNOUNCED = (
     *("stains", "tissue", "saliency", "structures", "disorder", "attention"),
-    *("features", "recognition"),
+    *("network", "nuclei", "features", "recognition"),
 )
 
 

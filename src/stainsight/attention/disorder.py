@@ -1,4 +1,4 @@
-"""Structural disorder: how varied hematoxylin is, and how little direction its texture has."""
+"""The paper's disorder: how varied hematoxylin is, and how little direction its texture has."""
 
 import cv2
 import numpy as np
@@ -35,12 +35,16 @@ def disorder_map(
     working: WorkingImage, tissue: Array, strong: float, params: DisorderParams
 ) -> Array:
     """In [0, 1]. `strong` is a high basophilia, which sets the histogram's range."""
-    side = max(2 * int(working.pixels(params.window) / 2) + 1, 5)
-    levels = np.minimum(np.sqrt(working.basophilia / strong) * _BINS, _BINS - 1).astype(np.uint8)
-    entropy = local_entropy(levels, side) / np.float32(np.log2(_BINS))
-    incoherence = 1 - coherence(working.density[..., 1], 0.8 * side)
+    entropy = hematoxylin_entropy(working, strong, params)
+    incoherence = 1 - coherence(working.density[..., 1], 0.8 * _side(working, params))
     share = np.float32(params.incoherence)
     return (entropy ** (1 - share) * incoherence**share).clip(0, 1) * tissue
+
+
+def hematoxylin_entropy(working: WorkingImage, strong: float, params: DisorderParams) -> Array:
+    """In [0, 1], where 1 has every level from none to `strong` in equal shares."""
+    levels = np.minimum(np.sqrt(working.basophilia / strong) * _BINS, _BINS - 1).astype(np.uint8)
+    return local_entropy(levels, _side(working, params)) / np.float32(np.log2(_BINS))
 
 
 def local_entropy(levels: Array, side: int) -> Array:
@@ -60,3 +64,7 @@ def coherence(image: Array, sigma: float) -> Array:
     xx, yy = across * across, down * down
     directed = magnitude(blur(xx - yy, sigma), blur(2 * across * down, sigma))
     return np.minimum(directed / (blur(xx + yy, sigma) + 1e-3), 1)
+
+
+def _side(working: WorkingImage, params: DisorderParams) -> int:
+    return max(2 * int(working.pixels(params.window) / 2) + 1, 5)

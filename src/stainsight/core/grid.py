@@ -35,6 +35,8 @@ class Grid:
         µm a full-resolution pixel, or None if nobody knows.
     scan_origin
         The corner of a slide's scanned area, which QuPath takes as (0, 0).
+    estimated_mpp
+        What is used in place of an unknown `image_mpp`, if it is not 0.5. It gives no area in µm².
     """
 
     shape: tuple[int, int]
@@ -42,19 +44,20 @@ class Grid:
     origin: tuple[float, float] = (0.0, 0.0)
     image_mpp: float | None = None
     scan_origin: tuple[float, float] = (0.0, 0.0)
+    estimated_mpp: float | None = None
 
     def __post_init__(self) -> None:
         check_mpp(self.image_mpp)
 
     @property
     def mpp_assumed(self) -> bool:
-        """Whether the image had no scale, so that 0.5 µm/px was taken."""
+        """Whether the image had no scale, so that an estimate or 0.5 µm/px was taken."""
         return self.image_mpp is None
 
     @property
     def mpp(self) -> float:
         """µm a pixel of the array."""
-        return (self.image_mpp or ASSUMED_MPP) * math.sqrt(self.pixel_area)
+        return (self.image_mpp or self.estimated_mpp or ASSUMED_MPP) * math.sqrt(self.pixel_area)
 
     @property
     def pixel_area(self) -> float:

@@ -7,6 +7,8 @@ from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError
 from stainsight.core.filters import tissue_sample
 from stainsight.evaluation.measurements import mean_maps
+from stainsight.recognition.network import TISSUE_CLASSES
+from stainsight.recognition.tumour import NEUTRAL
 from stainsight.regions.runs import Runs
 
 
@@ -32,15 +34,44 @@ def explain(found: Found, region: Array) -> str:
     region = np.asarray(region, bool)
     if region.shape != found.grid.shape or not region.any():
         raise StainsightError(f"The region must be some pixels of a {found.grid.shape} array.")
-    row = {name: own[0] for name, own in mean_maps(found, Runs.of(region.view(np.uint8))).items()}
-    maps, threshold = found.maps, found.params.threshold
+    runs, maps = Runs.of(region.view(np.uint8)), found.maps
+    row = {name: own[0] for name, own in mean_maps(found, runs).items()}
     ratios = []
-    for name in ("hematoxylin", "saliency", "disorder"):
-        usual = float(tissue_sample(getattr(maps, name), maps.tissue).mean(dtype=float))
+    for name, plane in (
+        (found.stains.names[0], maps.hematoxylin),
+        ("saliency", maps.saliency),
+        ("disorder", maps.shown_disorder),
+    ):
+        usual = float(tissue_sample(plane, maps.tissue).mean(dtype=float))
         ratios.append(f"{name} {row[name] / max(usual, 1e-3):.1f}×")
-    added = 1 - np.count_nonzero(region & found.mask) / np.count_nonzero(region)
-    return (
+    sentences = [
         f"{found.basis.capitalize()} scored it {row['score']:.2f}, against a threshold of "
-        f"{threshold:.2f}. Relative to the tissue: {', '.join(ratios)}."
-        + (f" You added {added:.0%} of it." if added >= 0.005 else "")
+        f"{found.params.threshold:.2f}.",
+        *(_votes(found, runs) if found.model is None else ()),
+        f"Relative to the tissue: {', '.join(ratios)}.",
+    ]
+    added = 1 - np.count_nonzero(region & found.mask) / np.count_nonzero(region)
+    if added >= 0.005:
+        sentences.append(f"You added {added:.0%} of it.")
+    return " ".join(sentences)
+
+
+def _votes(found: Found, runs: Runs) -> list[str]:
+    """What spoke for tumour and what against, if that was looked for."""
+    maps, weights = found.maps, found.params.tumour
+    if found.tissue_classes is None:
+        return []
+    seen = TISSUE_CLASSES[runs.commonest(found.tissue_classes, len(TISSUE_CLASSES))[0] - 1]
+    disordered = runs.means(maps.shown_disorder)[0] > NEUTRAL
+    attended = runs.means(maps.attention)[0] > NEUTRAL
+    nuclei = "crowded and disordered" if disordered else "sparse or orderly"
+    votes = (
+        (weights.network, seen == "tumour", f"the network sees mostly {seen}"),
+        (weights.disorder, disordered, f"its nuclei are {nuclei}"),
+        (weights.attention, attended, f"it draws {'much' if attended else 'little'} attention"),
     )
+    sentences = []
+    for heading, side in (("For tumour", True), ("Against", False)):
+        if reasons := [reason for weight, vote, reason in votes if weight and vote == side]:
+            sentences.append(f"{heading}: {'; '.join(reasons)}.")
+    return sentences

@@ -89,7 +89,7 @@ def plot_stages(found: Found) -> "Canvas":
     for name, plane, vector in zip(stains.names, found.stain_planes, stains.vectors, strict=False):
         title = name[0].upper() + name[1:]
         pictures[title] = render(_reduced(plane, shape)[None], vector[None])
-    heat = {"Saliency": maps.saliency, "Disorder": maps.disorder, "Attention": maps.attention}
+    heat = {"Saliency": maps.saliency, "Disorder": maps.shown_disorder, "Attention": maps.attention}
     heat["Score"] = found.working_score
     pictures |= {title: _reduced(plane, shape) for title, plane in heat.items()}
     pictures["Regions"] = overlay(found, None, _PANEL_SIDE)

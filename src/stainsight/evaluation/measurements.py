@@ -156,7 +156,11 @@ def mean_maps(found: Found, runs: Runs) -> dict[str, Array]:
     """Each region's mean of two stains, by their own names, and of saliency, disorder and score."""
     maps = found.maps
     planes = dict(zip(found.stains.names, found.stain_planes, strict=False))
-    planes |= {"saliency": maps.saliency, "disorder": maps.disorder, "score": found.working_score}
+    planes |= {
+        "saliency": maps.saliency,
+        "disorder": maps.shown_disorder,
+        "score": found.working_score,
+    }
     return dict(zip(planes, map_threads(runs.means, list(planes.values())), strict=True))
 
 

@@ -66,7 +66,7 @@ _MAPS: dict[str, tuple[Callable[[Found], Any], Callable[[Found], Array], dict[st
         lambda f: f.conspicuity[2],
         _heat("inferno"),
     ),
-    "disorder": (lambda f: f.maps.disorder, lambda f: f.disorder, _heat("viridis")),
+    "disorder": (lambda f: f.maps.shown_disorder, lambda f: f.disorder, _heat("viridis")),
     "structures": (lambda f: f.maps.structures, lambda f: f.structures, {"opacity": 0.5}),
     "attention": (lambda f: f.maps.attention, lambda f: f.attention, _heat("magma")),
     "score": (lambda f: f.working_score, lambda f: f.score, _heat("magma")),
