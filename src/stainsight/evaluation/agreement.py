@@ -136,6 +136,22 @@ class Side:
     marks: Array
     classes: tuple[str, ...] | None
 
+    @classmethod
+    def of(
+        cls, class_map: Array, classes: Sequence[str], searched: Array | None, grid: Grid
+    ) -> "Side":
+        """A result, which says nothing of what was not searched."""
+        numbers = stretched(class_map, grid).view(np.int8)
+        marks = numbers - (numbers == 0)
+        return cls(marks if searched is None else marks * stretched(searched, grid), tuple(classes))
+
+    def renumbered(self, classes: Sequence[str]) -> Array:
+        """The marks with the numbers of other classes. One that they lack becomes none."""
+        numbers = [number or -1 for number in class_numbers(self.classes or (), classes)]
+        if numbers == list(range(1, len(numbers) + 1)):
+            return self.marks
+        return np.array([0, *numbers, -1], np.int8)[self.marks]  # index −1 is the last
+
 
 def compare_outlines(
     first: Any,
@@ -267,29 +283,18 @@ def matched(first: Side, second: Side, grid: Grid, *, narrow: bool) -> Pair:
     classes: tuple[str, ...] = ()
     if shared and not (narrow and len(ours) == 1 < len(theirs)):
         classes = merged_classes(shared if narrow else ours, theirs)
-        marks = [_renumbered(side, classes) for side in (first, second)]
+        marks = [side.renumbered(classes) for side in (first, second)]
     scored = (marks[0] != 0) & (marks[1] != 0)
     return Pair(marks[0] * scored, marks[1] * scored, grid, classes)
 
 
 def _result_side(found: Found, choice: ClassChoice, grid: Grid) -> Side:
-    marks = stretched(found.class_map, grid).astype(np.int8)
-    marks[marks == 0] = -1
-    if found.searched is not None:
-        marks *= stretched(found.searched, grid)
-    side = Side(marks, tuple(found.classes))
+    side = Side.of(found.class_map, found.classes, found.searched, grid)
     if not choice.listed:
         return side
     kept = choice.classes if isinstance(choice.roi, Mapping) else choice.listed
     check_result_classes(found.classes, kept)
-    return side if len(found.classes) == 1 else Side(_renumbered(side, kept), kept)
-
-
-def _renumbered(side: Side, classes: Sequence[str]) -> Array:
-    numbers = [number or -1 for number in class_numbers(side.classes or (), classes)]
-    if numbers == list(range(1, len(numbers) + 1)):
-        return side.marks
-    return np.array([0, *numbers, -1], np.int8)[side.marks]  # index −1 is the last
+    return side if len(found.classes) == 1 else Side(side.renumbered(kept), kept)
 
 
 def _unmatched(ours: Sequence[str], theirs: Sequence[str]) -> StainsightError:

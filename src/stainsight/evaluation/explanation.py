@@ -6,10 +6,12 @@ from stainsight.analysis.found import Found
 from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError
 from stainsight.core.filters import tissue_sample
-from stainsight.evaluation.measurements import mean_maps
 from stainsight.recognition.network import TISSUE_CLASSES
 from stainsight.recognition.tumour import NEUTRAL
 from stainsight.regions.runs import Runs
+
+# A smaller ratio to the rest of the tissue is not worth a mention.
+_NOTICEABLE = 1.15
 
 
 def explain(found: Found, region: Array) -> str:
@@ -34,26 +36,37 @@ def explain(found: Found, region: Array) -> str:
     region = np.asarray(region, bool)
     if region.shape != found.grid.shape or not region.any():
         raise StainsightError(f"The region must be some pixels of a {found.grid.shape} array.")
-    runs, maps = Runs.of(region.view(np.uint8)), found.maps
-    row = {name: own[0] for name, own in mean_maps(found, runs).items()}
-    ratios = []
-    for name, plane in (
-        (found.stains.names[0], maps.hematoxylin),
-        ("saliency", maps.saliency),
-        ("disorder", maps.shown_disorder),
-    ):
-        usual = float(tissue_sample(plane, maps.tissue).mean(dtype=float))
-        ratios.append(f"{name} {row[name] / max(usual, 1e-3):.1f}×")
+    runs = Runs.of(region.view(np.uint8))
+    score = runs.means(found.working_score)[0]
+    built_in = found.model is None and len(found.classes) == 1
     sentences = [
-        f"{found.basis.capitalize()} scored it {row['score']:.2f}, against a threshold of "
+        f"{found.basis.capitalize()} scored it {score:.2f}, against a threshold of "
         f"{found.params.threshold:.2f}.",
-        *(_votes(found, runs) if found.model is None else ()),
-        f"Relative to the tissue: {', '.join(ratios)}.",
+        *(_votes(found, runs) if built_in else ()),
+        _contrasts(found, runs),
     ]
     added = 1 - np.count_nonzero(region & found.mask) / np.count_nonzero(region)
     if added >= 0.005:
         sentences.append(f"You added {added:.0%} of it.")
     return " ".join(sentences)
+
+
+def _contrasts(found: Found, runs: Runs) -> str:
+    """How a region differs from the tissue around it."""
+    maps, phrases = found.maps, []
+    for plane, more, less in (
+        (maps.hematoxylin, "has more hematoxylin", "has less hematoxylin"),
+        (maps.saliency, "is more salient", "is less salient"),
+        (maps.shown_disorder, "is more disordered", "is more orderly"),
+    ):
+        usual = float(tissue_sample(plane, maps.tissue).mean(dtype=float))
+        ratio = runs.means(plane)[0] / max(usual, 1e-3)
+        if not 1 / _NOTICEABLE < ratio < _NOTICEABLE:
+            phrases.append(f"{more if ratio > 1 else less} ({ratio:.1f}×)")
+    if not phrases:
+        return "In stain, saliency and disorder it is like the tissue as a whole."
+    listed = " and ".join(filter(None, (", ".join(phrases[:-1]), phrases[-1])))
+    return f"Against the tissue as a whole, it {listed}."
 
 
 def _votes(found: Found, runs: Runs) -> list[str]:

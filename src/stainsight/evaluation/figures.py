@@ -175,7 +175,7 @@ def _draw_scale_bar(axes: Any, grid: Grid) -> None:
 
 def scale_bar(grid: Grid) -> tuple[float, str]:
     """A round length of at most a quarter of the image's width, in pixels and in words."""
-    mpp = None if grid.mpp_assumed else grid.image_mpp
+    mpp = grid.image_mpp
     longest = grid.shape[1] * grid.downsample[1] * (mpp or 1) / 4
     power = 10.0 ** math.floor(math.log10(longest))
     length = power * max(step for step in (1, 2, 5) if step * power <= longest or step == 1)

@@ -116,7 +116,7 @@ def measure(
     """
     grid, labels = found.grid, _checked_labels(found, labels)
     shapes = distances.Shapes(labels, grid, Runs.of(labels), Contours.of(labels, grid))
-    runs, micron = shapes.runs, np.nan if grid.mpp_assumed else grid.image_mpp or np.nan
+    runs, micron = shapes.runs, grid.image_mpp or np.nan
     numbers = runs.commonest(found.class_map, len(found.classes))
     areas = runs.areas() * grid.pixel_area
     places = np.hstack([grid.to_image(xy) for xy in (runs.centres(), *runs.boxes())])
@@ -127,7 +127,7 @@ def measure(
         "area_px": areas,
         "area_um2": areas * micron**2,
         **dict(zip(PLACE_COLUMNS, places.T, strict=True)),
-        **mean_maps(found, runs),
+        **_mean_maps(found, runs),
         "class": np.array(found.classes, object)[numbers - 1],
     }
     for name, pixels in ({"perimeter": shapes.contours.perimeters()} | lengths).items():
@@ -152,7 +152,7 @@ def segment(ends: Array, label: int, mpp: float) -> Segment:
     return Segment((x0, y0), (x1, y1), label, float(np.hypot(x1 - x0, y1 - y0)) * scale, unit)
 
 
-def mean_maps(found: Found, runs: Runs) -> dict[str, Array]:
+def _mean_maps(found: Found, runs: Runs) -> dict[str, Array]:
     """Each region's mean of two stains, by their own names, and of saliency, disorder and score."""
     maps = found.maps
     planes = dict(zip(found.stains.names, found.stain_planes, strict=False))
@@ -199,6 +199,7 @@ def _image_areas(
     values = [len(areas), tissue, roi, tissue * micron**2, roi * micron**2, _over(roi, tissue)]
     values += [grid.mpp / grid.pixel_area**0.5, grid.mpp_assumed]
     image: dict[str, Any] = dict(zip(AREA_COLUMNS, values, strict=True))
+    image["mpp_estimated"] = grid.mpp_assumed and grid.estimated_mpp is not None
     by_class = np.bincount(numbers, areas, len(found.classes) + 1).tolist()
     for number, name in enumerate(found.classes if len(found.classes) > 1 else (), 1):
         image |= {
