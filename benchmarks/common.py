@@ -18,11 +18,15 @@ import stainsight as ss
 FIELD = (1024, 1280)
 
 
-def arguments(description: str, parts: Sequence[str] = ()) -> argparse.Namespace:
+def arguments(
+    description: str, parts: Sequence[str] = (), *, splits: bool = False
+) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("data", type=Path, help="the data folder; see docs/benchmarks.md")
     if parts:
         parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    if splits:
+        parser.add_argument("--split", choices=("test", "train"), default="test")
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
     return parser.parse_args()
 

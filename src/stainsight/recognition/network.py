@@ -34,6 +34,7 @@ _TRUEST_MPP = (1.4, 2.6)  # outside this, its answers lean towards the middle
 _SCALE_CROP, _SCALE_CROPS, _SCALE_ROUNDS = 96, 4, 3
 _FIRST_SHRINK = 4  # suits the commonest scale, 0.5 µm/px
 _LEAST_TISSUE = 0.05  # of the crops
+_LEAST_TEXTURE = 4  # grey levels; bare glass varies by no more than its noise
 _FAT = TISSUE_CLASSES.index("fat")
 
 
@@ -112,6 +113,8 @@ def _darkest_crops(rgb: Array, shrink: float) -> Array:
 
 def _apparent_mpp(crops: Array) -> float | None:
     """The geometric mean over the cellular tissue."""
+    if crops.std(axis=(1, 2)).max() < _LEAST_TEXTURE:
+        return None
     outputs = map_threads(lambda crop: _run(["classes", "scales"], crop[None]), list(crops))
     classes, scales = (np.concatenate(own) for own in zip(*outputs, strict=True))
     cellular = classes[:, :_FAT].sum(1)
