@@ -4,9 +4,9 @@ import numpy as np
 from qtpy.QtCore import QEvent, QPoint, QPointF, Qt
 from qtpy.QtGui import QMouseEvent
 from qtpy.QtTest import QTest
-from qtpy.QtWidgets import QApplication, QFileDialog
-from superqt import QCollapsible
+from qtpy.QtWidgets import QApplication, QFileDialog, QInputDialog, QMessageBox
 
+from stainsight.napari.panels.base import Fold
 from stainsight.napari.widgets import Dock
 
 LEFT, NO_BUTTON = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton
@@ -18,17 +18,23 @@ PLAIN, SHIFT, CONTROL = (
 class User:
     def __init__(self, viewer, qtbot, notices, monkeypatch):
         self.viewer, self._qtbot, self._notices, self._patch = viewer, qtbot, notices, monkeypatch
-        viewer.window.resize(1300, 850)
+        self.questions = []
+        viewer.window.resize(1366, 768)
         self.open_dock()
 
     def open_dock(self):
         self.dock = Dock(self.viewer)
         self.docked = self.viewer.window.add_dock_widget(self.dock)
         self.bench, self.header = self.dock.bench, self.dock.header
+        self.status = self.header.status
 
     @property
     def desk(self):
         return self.bench.desk
+
+    @property
+    def case(self):
+        return self.desk.case
 
     @property
     def mask(self):
@@ -48,19 +54,28 @@ class User:
         QApplication.processEvents()
         self._qtbot.waitUntil(lambda: not self.bench.jobs.busy, timeout=120_000)
 
-    def errors(self):
-        found = [str(notice.message) for notice in self._notices if notice.severity == "error"]
-        self._notices.clear()
+    def errors(self, severity="error"):
+        found = [str(notice.message) for notice in self._notices if notice.severity == severity]
+        self._notices[:] = [notice for notice in self._notices if notice.severity != severity]
         return found
 
-    def press(self, button, *, path=None, wait=True):
-        """Click a button, answering its file dialog with `path`."""
+    def press(self, button, *, path=None, text=None, answer="Cancel", wait=True):
+        """Click a button, and answer its dialogs. What they ask goes to `questions`."""
+
+        def reply(box):
+            self.questions.append(box.text())
+            return getattr(QMessageBox.StandardButton, answer).value
+
+        self._patch.setattr(QMessageBox, "exec", reply)
+        self._patch.setattr(QInputDialog, "getText", lambda *_, **__: (text, text is not None))
         for dialog in ("getOpenFileName", "getSaveFileName"):
             self._patch.setattr(QFileDialog, dialog, lambda *_: (str(path or ""), ""))
-        for section in self.dock.native.findChildren(QCollapsible):
-            if section.isAncestorOf(button.native):
-                section.expand(animate=False)
-                QTest.qWait(30)
+        owner = button.parent
+        while owner is not None:
+            if isinstance(owner, Fold):
+                owner.expand()
+            owner = owner.parent
+        QApplication.processEvents()
         clicks = []
         button.native.clicked.connect(
             lambda: clicks.append(1), Qt.ConnectionType.SingleShotConnection
@@ -111,6 +126,14 @@ class User:
         self.canvas.setFocus()
         QTest.keyClick(self.canvas, getattr(Qt.Key, f"Key_{key}"), modifiers)
         self.settle()
+
+    def hold(self, key):
+        self.viewer.window._qt_window.activateWindow()
+        self.canvas.setFocus()
+        QTest.keyPress(self.canvas, getattr(Qt.Key, f"Key_{key}"))
+
+    def let_go(self, key):
+        QTest.keyRelease(self.canvas, getattr(Qt.Key, f"Key_{key}"))
 
     def undo(self):
         self.key("Z", CONTROL)

@@ -224,8 +224,10 @@ def test_classes_follow_the_model_by_name(case, field):
     case.change_class("tumour", "carcinoma")
     assert case.find().classes == ("fat", "Stroma", "carcinoma")
     assert case.model.classes == ("carcinoma", "stroma")
-    with pytest.raises(ss.StainsightError, match="model finds 'Stroma'"):
-        case.remove_class(2)
+    case.remove_class("stroma")
+    assert case.model.classes == ("carcinoma",)
+    case.undo()
+    assert case.model.classes == ("carcinoma", "stroma")
     before = case.class_map
     case.remove_class("fat")
     assert dice(case.class_map == 2, field.tumour) > 0.8

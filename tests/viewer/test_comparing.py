@@ -109,7 +109,7 @@ def test_a_sweep_can_be_cancelled_and_too_large_a_one_is_refused(user):
     panel.names[0].value = "stains.smoothing"
     panel.values[0].value = "0:5:2000"
     user.press(panel.run, wait=False)
-    user.press(user.header.cancel)
+    user.press(user.status.cancel)
     panel.names[1].value = "threshold"
     user.press(panel.run)
     assert "over the limit" in user.errors()[0]

@@ -8,6 +8,7 @@ from qtpy.QtTest import QTest
 
 import stainsight as ss
 from stainsight.cli import main
+from stainsight.workflows.work import MARK_KINDS
 
 GLASS = (15, 15)
 
@@ -16,7 +17,7 @@ def test_paint_rerun_undo(user, field):
     user.use("paint")
     user.drag(GLASS, (15, 60))
     assert user.mask[15, 15:60].all()
-    edits = user.desk.marks["RoIs"].marks.copy()
+    edits = user.case.edits.copy()
     user.slide("threshold", 0.8)
     found = ss.find_rois(field.rgb, user.bench.params)
     np.testing.assert_array_equal(user.desk.rois.data, ss.apply_edits(found.labels, edits))
@@ -75,8 +76,8 @@ def test_what_a_script_writes_is_kept(user):
 
 def test_one_click_adds_or_removes_a_structure(user):
     structures, point = (
-        user.desk.result.found.structures,
-        deepest(user.desk.result.found.tissue & ~user.mask),
+        user.case.found.structures,
+        deepest(user.case.found.tissue & ~user.mask),
     )
     structure = structures == structures[point]
     user.drag(point, modifiers=SHIFT)
@@ -140,14 +141,14 @@ def test_painting_tissue_out_removes_its_rois(user):
     point = deepest(user.mask)
     user.press(user.tab("Correct").tissue)
     user.drag(point)
-    assert not user.desk.result.found.tissue[point]
+    assert not user.case.found.tissue[point]
     assert not user.mask[point]
     user.undo()
     assert user.mask[point]
 
 
 def test_hints_and_corrections_teach_and_make_a_model(user, field):
-    panel, stroma = user.tab("Correct"), deepest(user.desk.result.found.tissue & ~user.mask)
+    panel, stroma = user.tab("Correct"), deepest(user.case.found.tissue & ~user.mask)
     user.press(panel.paint)
     user.drag(stroma)
     corrected = user.mask.sum()
@@ -158,12 +159,12 @@ def test_hints_and_corrections_teach_and_make_a_model(user, field):
     for button, point in ((panel.hint_in, stroma), (panel.hint_out, deepest(field.tumour))):
         user.press(button)
         user.drag(point)
-    hints = user.desk.marks["hints"].marks
+    hints = user.case.hints
     np.testing.assert_array_equal(user.mask, ss.find_rois(field.rgb, hints=hints).mask)
     user.press(panel.make_model)
     (record,) = user.bench.model.info.trained_on
     assert (record["roi_pixels"], record["other_pixels"]) == ((hints > 0).sum(), (hints < 0).sum())
-    assert user.desk.result.found.model is user.bench.model
+    assert user.case.found.model is user.bench.model
 
 
 def test_training_from_layers_and_folders(user, field, fields, tmp_path):
@@ -173,20 +174,21 @@ def test_training_from_layers_and_folders(user, field, fields, tmp_path):
     assert dice(user.mask, field.tumour) < 0.1
     panel.images.value, panel.masks.value = cohort(tmp_path, fields)
     user.set(panel.method, "textons")
-    user.press(panel.from_folders)
+    user.press(panel.from_folders, answer="Discard")
     assert dice(user.mask, field.tumour) > 0.7
     user.set(user.header.view, "first target")
-    assert field.tumour[user.layer("first target").data > 0].mean() > 0.8
+    assert field.tumour[2::4, 2::4][user.layer("first target").data > 0].mean() > 0.8
     user.press(panel.save, path=tmp_path / "m.model")
     user.press(user.tab("RoIs").drop_model)
     assert "first target" not in user.desk.outputs.layers
     user.press(user.tab("RoIs").load_model, path=tmp_path / "m.model")
-    assert user.desk.result.found.first_target
+    assert user.case.found.first_target
 
 
 def reopened(user, rgb):
     user.viewer.layers.clear()
-    user.bench.params, user.bench.model = ss.RoiParams(), None
+    user.bench.shared.use_params(ss.RoiParams())
+    user.bench.shared.use_model(None)
     user.viewer.add_image(rgb)
     user.settle()
 
@@ -194,7 +196,8 @@ def reopened(user, rgb):
 def test_work_is_saved_and_reopened_whole(
     user, field, fields, stroma_model, tmp_path, autosave_folder
 ):
-    panel, user.bench.model = user.tab("Correct"), stroma_model
+    panel = user.tab("Correct")
+    user.bench.shared.use_model(stroma_model)
     user.slide("threshold", 0.65)
     user.set(user.header.mpp, 0.6)
     for button, point in (
@@ -206,21 +209,18 @@ def test_work_is_saved_and_reopened_whole(
         user.drag(point)
     labels, marks = (
         user.desk.rois.data.copy(),
-        {role: edits.marks.copy() for role, edits in user.desk.marks.items()},
+        {kind: user.case.marks(kind) for kind in MARK_KINDS},
     )
     user.press(panel.save, path=tmp_path / "w.stainsight")
     reopened(user, fields[0].rgb)
-    assert not list(autosave_folder.glob("*"))
+    assert not list(autosave_folder.glob("*.stainsight"))
     user.press(panel.open, path=tmp_path / "w.stainsight")
     assert "another image" in user.errors()[0]
     reopened(user, field.rgb)
     for button in (panel.open, user.tab("RoIs").run):
         user.press(button, path=tmp_path / "w.stainsight")
         np.testing.assert_array_equal(user.desk.rois.data, labels)
-    assert all(
-        marks[role].any() and (marks[role] == own.marks).all()
-        for role, own in user.desk.marks.items()
-    )
+    assert all(own.any() and (own == user.case.marks(kind)).all() for kind, own in marks.items())
 
 
 def test_unsaved_edits_are_offered_back_after_a_crash(user, field, qtbot, autosave_folder):
@@ -228,16 +228,17 @@ def test_unsaved_edits_are_offered_back_after_a_crash(user, field, qtbot, autosa
     user.drag(GLASS)
     qtbot.waitUntil(lambda: bool(list(autosave_folder.glob("*.stainsight"))), timeout=10_000)
     user.settle()
-    user.desk.keeper._autosave = None  # a crash writes nothing more
+    user.case._autosave._let_go()  # a crash frees the lock, and writes nothing more
+    user.case._autosave = None
     reopened(user, field.rgb)
-    assert user.header.restore.native.isVisible()
+    assert user.status.restore.native.isVisible()
     user.press(user.tab("Correct").paint)
     user.drag((15, 60))
-    user.press(user.header.restore)
+    user.press(user.status.restore)
     assert user.mask[GLASS]
     assert user.mask[15, 60]
-    assert not user.header.restore.native.isVisible()
-    (kept,) = autosave_folder.iterdir()
+    assert not user.status.restore.native.isVisible()
+    (kept,) = autosave_folder.glob("*.stainsight")
     assert ss.load_work(kept).edits[15, [15, 60]].all()
 
 
@@ -245,9 +246,9 @@ def test_edits_restored_before_any_run_stay_on_disk(user, field, autosave_folder
     user.use("paint")
     user.drag(GLASS)
     reopened(user, field.rgb)
-    user.press(user.header.restore)
+    user.press(user.status.restore)
     assert user.mask[GLASS]
-    (kept,) = autosave_folder.iterdir()
+    (kept,) = autosave_folder.glob("*.stainsight")
     assert ss.load_work(kept).edits[GLASS] == 1
 
 
@@ -323,11 +324,11 @@ def test_a_random_sequence_of_actions_loses_no_edit(user, field, seed):
             user.press(user.tab("Sweep").apply_shown)
         QTest.qWait(int(rng.integers(12)))
     user.settle()
-    edits, touched = user.desk.marks["RoIs"].marks, np.zeros(user.mask.shape, bool)
+    edits, touched = user.case.edits, np.zeros(user.mask.shape, bool)
     assert len(history) > 3
     for spot, is_roi in history:
         assert (user.mask[disc(edits.shape, spot, 8)] == is_roi).all()
         touched |= disc(edits.shape, spot, 16)
     assert not edits[~touched].any()
-    found = ss.find_rois(field.rgb, user.bench.params, hints=edits if user.bench.learning else None)
+    found = ss.find_rois(field.rgb, user.bench.params, hints=edits if user.case.learning else None)
     np.testing.assert_array_equal(user.desk.rois.data, ss.apply_edits(found.labels, edits))

@@ -49,20 +49,34 @@ def test_one_click_gives_every_layer_and_a_second_adds_none(user, field):
     user.press(user.tab("RoIs").run)
     assert list(user.viewer.layers) == layers
     np.testing.assert_array_equal(
-        user.layer("disorder").data, ss.find_rois(field.rgb, user.bench.params).disorder
+        user.layer("disorder").data, ss.find_rois(field.rgb, user.bench.params).maps.disorder
     )
 
 
-def test_the_rois_can_be_seen_on_the_canvas(user):
-    shown = user.viewer.screenshot(flash=False)[..., :3].astype(int)
-    assert 0.05 < (shown[..., 1] > shown[..., 0] + 30).mean() < 0.5
+def test_rois_are_outlines_with_a_faint_fill_and_a_held_key_hides_them(user):
+    def canvas():
+        return user.viewer.screenshot(flash=False)[..., :3].astype(int)
+
+    shown = canvas()
+    user.hold("H")
+    bare = canvas()
+    user.let_go("H")
+    np.testing.assert_array_equal(canvas(), shown)
+    user.viewer.layers.remove(user.desk.rois)
+    np.testing.assert_array_equal(canvas(), bare)
+    change = np.abs(shown - bare).max(2)
+    outline = (shown == (0x00, 0xD6, 0x8F)).all(2)
+    fill = (change > 0) & ~outline
+    assert 1000 < outline.sum() < 0.3 * fill.sum()
+    assert np.quantile(change[fill], 0.99) < 45
 
 
 def test_every_view_can_be_shown(user):
     for role in user.header.view.choices[1:]:
         user.set(user.header.view, role)
         assert user.layer(role).visible, role
-        assert sum(layer.visible for layer in user.viewer.layers) == 2, role
+        shown = {layer.name for layer in user.viewer.layers if layer.visible}
+        assert shown - {"field RoIs", f"field {role}"} == {"field"}
 
 
 @pytest.mark.parametrize("multiscale", [False, True])
@@ -73,7 +87,7 @@ def test_results_lie_on_their_source_and_follow_it(empty, field, multiscale):
     )
     empty.press(empty.tab("RoIs").run)
     assert empty.header.objective.native.currentText() == "from the layer"
-    assert not empty.desk.result.grid.mpp_assumed
+    assert not empty.case.grid.mpp_assumed
     for _ in range(2):
         for layer in empty.viewer.layers[1:]:
             assert layer.units == source.units
@@ -177,9 +191,9 @@ def test_things_that_happen_in_mid_run(user, gate, autosave_folder, event):
     desk, rois, before = user.desk, user.desk.rois, user.layer("disorder").data
     user.slide("disorder.window", 50, wait=False)
     assert gate[0].wait(30)
-    assert user.header.cancel.native.isVisible()
+    assert user.status.cancel.native.isVisible()
     {
-        "cancel": lambda: user.press(user.header.cancel, wait=False),
+        "cancel": lambda: user.press(user.status.cancel, wait=False),
         "delete image": lambda: user.viewer.layers.remove("field"),
         "delete result": lambda: user.viewer.layers.remove(rois),
         "rename": lambda: setattr(user.viewer.layers["field"], "name", "other"),
@@ -206,7 +220,7 @@ def test_the_scale_can_be_set_or_picked(user, field):
     assert user.header.mpp.value == 1
     np.testing.assert_array_equal(user.mask, ss.find_rois(field.rgb, mpp=1).mask)
     user.set(user.header.mpp, 0.333)
-    assert user.desk.result.grid.mpp == 0.333
+    assert user.case.grid.mpp == 0.333
 
 
 def test_stains_can_be_picked_locked_loaded_and_normalised(user, field, tmp_path):
@@ -217,7 +231,7 @@ def test_stains_can_be_picked_locked_loaded_and_normalised(user, field, tmp_path
     )
     user.set(panel.picks[1], points)
     user.press(panel.use_picks)
-    picked = user.desk.result.stains.vectors
+    picked = user.desk.stains.vectors
     assert ss.vector_angles(picked[1], field.vectors[1]) < 3
     assert f"{picked[1, 1]:.2f}" in panel.swatches[1].text()
     user.press(panel.save, path=tmp_path / "stains.json")
@@ -226,13 +240,13 @@ def test_stains_can_be_picked_locked_loaded_and_normalised(user, field, tmp_path
         user.header.image, user.viewer.add_image(field.rgb[..., [0, 1, 1]].copy(), name="other")
     )
     user.press(panel.run)
-    np.testing.assert_allclose(user.desk.result.stains.vectors, picked)
+    np.testing.assert_allclose(user.desk.stains.vectors, picked)
     user.press(panel.reset)
-    np.testing.assert_allclose(user.desk.result.stains.vectors, ss.preset_vectors())
+    np.testing.assert_allclose(user.desk.stains.vectors, ss.preset_vectors())
     user.press(panel.load, path=tmp_path / "stains.json")
-    np.testing.assert_allclose(user.desk.result.stains.vectors, picked, atol=1e-5)
+    np.testing.assert_allclose(user.desk.stains.vectors, picked, atol=1e-5)
     user.press(panel.paper)
-    assert user.desk.result.stains.params.alpha == (7, 17)
+    assert user.desk.stains.params.alpha == (7, 17)
     user.press(panel.normalise)
     assert user.layer("normalised").rgb
     user.press(panel.export, path=tmp_path / "x.stains.json")
@@ -350,7 +364,7 @@ def test_annotations_open_as_shapes_and_save_again(empty, field, tmp_path):
 
 
 def test_closed_images_free_their_caches(user):
-    analysis = weakref.ref(user.desk.analysis(None))
+    analysis = weakref.ref(user.case.analysis())
     user.viewer.layers.remove("field")
     user.settle()
     gc.collect()

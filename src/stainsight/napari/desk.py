@@ -1,83 +1,83 @@
-"""One image in the viewer: its analysis, the user's marks, and the runs that update its layers."""
+"""One case in the viewer: the runs that it needs, and the layers that mirror it."""
 
-import threading
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
-from stainsight.analysis.analysis import Analysis
-from stainsight.analysis.found import Found
-from stainsight.analysis.settings import RoiParams
-from stainsight.core.arrays import Array
+import numpy as np
+from napari.layers import Labels
+from psygnal import Signal
+
 from stainsight.core.cache import Progress
-from stainsight.core.grid import Grid, resample_labels
+from stainsight.core.errors import StainsightError, naming
+from stainsight.core.grid import ASSUMED_MPP, Grid, Window
+from stainsight.evaluation.colours import OUTCOME_COLOURS
 from stainsight.napari import views
-from stainsight.napari.edits import Edits
-from stainsight.napari.keeper import Keeper
+from stainsight.napari.brush import MARKED, Brush, Tool
+from stainsight.napari.canvas import draw_as_outlines
+from stainsight.napari.jobs import Jobs, report_error
+from stainsight.napari.looks import label_colours
 from stainsight.napari.marked_labels import MarkedLabels
-from stainsight.napari.outputs import Outputs
+from stainsight.napari.outputs import Outputs, set_visible
 from stainsight.napari.review import Review
 from stainsight.napari.scoreboard import Scoreboard
 from stainsight.napari.source import Source, own_metadata
+from stainsight.napari.viewport import area_in_view, window_in_view
 from stainsight.stains.result import Stains
+from stainsight.workflows.case import Case
 from stainsight.workflows.exports import describe_run
+from stainsight.workflows.runs import Proposal
+from stainsight.workflows.work import Work, load_work
 
-if TYPE_CHECKING:
-    from stainsight.napari.workbench import Workbench
-
-MARKED = ("RoIs", "hints", "tissue")
-_LOOKS: dict[str, dict[str, Any]] = {
-    "RoIs": {"opacity": 0.5},
-    "hints": {"opacity": 0.9},
-    "tissue": {"opacity": 0.35, "visible": False},
-}
+_NEED_MAPS = (*views.MAP_VIEWS, "tissue", "comparison")
+# An image of up to this many pixels is one tile, which no preview could speed up.
+_ONE_TILE = 2048**2
+_LARGEST_PREVIEWED_SHARE = 0.5
 
 
 @dataclass(frozen=True)
-class _Run:
+class _Outcome:
+    proposal: Proposal | None
     result: views.Result
     pictures: dict[str, views.Picture]
-    image: str
-
-
-def fitted(options: dict[str, Any], grid: Grid) -> dict[str, Any]:
-    """`Desk.find_options` on the grid of the analysis that they go to."""
-    return {k: v if v is None else resample_labels(v, grid.shape) for k, v in options.items()}
 
 
 class Desk:
-    """`wanted` holds the roles that should have layers, and each run makes that so."""
+    """`wanted` holds the roles that should have layers, and each run makes that so.
 
-    def __init__(self, bench: "Workbench", source: Source) -> None:
-        self.bench, self.source, self.shape = bench, source, source.shape
-        self.outputs = Outputs(source, lambda: bench.viewer)
-        self.own_mpp, self.mpp_origin = source.mpp()
-        self.manual_mpp: float | None = None
-        self.stain_changes: dict[str, Any] = {}  # vectors picked on this image
+    A desk changes its case only when asked to, and redraws on the case's announcements.
+    """
+
+    changed = Signal()  # anything that a control may show
+    presented = Signal()
+    outdated = Signal()  # the settings have changed since the last run
+
+    def __init__(self, case: Case, source: Source, viewer: Callable[[], Any], jobs: Jobs) -> None:
+        self.case, self.source, self.shape = case, source, source.shape
+        self._viewer, self._jobs = viewer, jobs
+        self.outputs = Outputs(source, viewer)
+        self.brush = Brush(case, self.outputs, viewer)
+        self.review = Review(case, viewer, jobs)
+        self.scoreboard = Scoreboard(case, jobs)
+        self.mpp_origin = "from the file"
+        self.is_apart = False  # whether it keeps its own settings when another image's change
+        self.follows_view = False  # whether each run searches the part in view
+        self.area_layer: Any = None  # the Shapes layer that Find keeps to
         self.target: Stains | None = None
-        self.within: Array | None = None
-        self.saved_proposal: Array | None = None  # stands in for the next run's
+        self.stains: Stains | None = None
+        self.offered: Path | None = None  # unsaved work that was left on this image
         self.wanted: dict[str, None] = {}
         self.shown: str | None = None
-        self.result: views.Result | None = None
-        self.proposal: Array | None = None
-        self.marks: dict[str, Edits] = {}
-        self.keeper, self.scoreboard, self.review = Keeper(self), Scoreboard(self), Review(self)
-        self._finding, self._focus = False, False
-        self._then: Callable[[Any], None] | None = None
-        self._analysis: tuple[float | None, Analysis] | None = None
-        self._stain_names = bench.params.stains.names
-        self._lock = threading.Lock()
-
-    @property
-    def mpp(self) -> float | None:
-        """The scale set by hand, else the image's own."""
-        return self.manual_mpp or self.own_mpp
-
-    @property
-    def params(self) -> RoiParams:
-        """The shared settings, with this image's picked vectors unless stains are locked."""
-        return self.bench.params.updated(self.bench.locked or self.stain_changes)
+        self._focus = False
+        self._stain_names = case.params.stains.names
+        self._changes = self._changes_run = 0
+        case.changed.connect(self._case_changed)
+        case.autosave_failed.connect(self._autosave_failed)
+        self.scoreboard.measured.connect(self._show_measurements)
+        self.scoreboard.compared.connect(self._show_comparison)
+        case.start_autosave()
 
     @property
     def rois(self) -> MarkedLabels | None:
@@ -85,194 +85,294 @@ class Desk:
         return self.outputs.layers.get("RoIs")
 
     @property
-    def found(self) -> Found | None:
-        """The latest RoIs, as proposed."""
-        return self.result.found if self.result else None
+    def is_outdated(self) -> bool:
+        """Whether the settings, model or hints have changed since the proposal was made."""
+        return self._changes != self._changes_run
 
-    def analysis(self, mpp: float | None) -> Analysis:
-        """The cached stages. This may load the image, so it is for a worker."""
-        with self._lock:
-            if self._analysis is None or self._analysis[0] != mpp:
-                self._analysis = (mpp, Analysis(self.source.load(), mpp))
-            return self._analysis[1]
-
-    def forget_image(self) -> None:
-        """The layer's pixels were replaced. The marks stay, and are kept for the old ones too."""
-        self.keeper.detach()
-        self._analysis = None
-
-    def user_marks(self, *, with_edits: bool) -> Array | None:
-        """A copy of the hints, under the corrections if those are wanted."""
-        if not self.marks:
-            return None
-        hints, edits = self.marks["hints"].marks, self.marks["RoIs"].marks
-        return hints * (edits == 0) + edits if with_edits else hints.copy()
-
-    def find_options(self) -> dict[str, Any]:
-        """The marks that `Analysis.find` takes, as they are now."""
-        tissue = self.marks["tissue"].marks.copy() if self.marks else None
-        hints = self.user_marks(with_edits=self.bench.learning)
-        return {"hints": hints, "tissue_edits": tissue, "within": self.within}
+    def own_scale(self) -> tuple[float, str]:
+        """The µm/px that holds unless one is set by hand, and where it comes from."""
+        case = self.case
+        if case.image_mpp is not None:
+            return case.image_mpp, self.mpp_origin
+        if case.model is not None and case.model.mpp:
+            return case.model.mpp, "assumed, as the model's"
+        return ASSUMED_MPP, "assumed"
 
     def separate(self) -> None:
         """Add or update the stain layers, and show the first."""
-        self.wanted |= dict.fromkeys(self.params.stains.names)
+        self.wanted |= dict.fromkeys(self.case.params.stains.names)
         self.show("hematoxylin")
 
     def find(self) -> None:
-        """Add or update the usual layers, and show the RoIs on the tissue."""
-        self.wanted |= dict.fromkeys(("RoIs", *self.params.stains.names, "saliency", "disorder"))
+        """Make a new proposal, with the usual layers, and show it on the tissue."""
+        names = self.case.params.stains.names
+        self.wanted |= dict.fromkeys(("RoIs", *names, "saliency", "disorder"))
+        self._changes += 1
         self.show("RoIs")
 
-    def show(self, role: str | None, then: Callable[[Any], None] | None = None) -> None:
-        """Bring one result into view, or with None the bare image. `then` gets its layer."""
-        self.shown, self._focus, self._then = role, True, then
+    def show(self, role: str | None) -> None:
+        """Bring one result into view, or with None the bare image. Stored RoIs need no run."""
+        self.shown, self._focus = role, True
         if role is not None:
             self.wanted[role] = None
-        if role in (*MARKED, *views.MAP_VIEWS, "comparison"):
-            self._finding = True
+        if role in (*MARKED, *_NEED_MAPS):
             self.wanted["RoIs"] = None
-        self.run()
+        self._add_marked()
+        if role is None or (role in MARKED and role in self.outputs.layers):
+            self._bring_into_view()
+            if not self.is_outdated or self._jobs.is_running((self.case, "run")):
+                return
+        self.run(with_maps=role in _NEED_MAPS)
 
-    def run(self) -> None:
-        """Bring every wanted layer up to date, if any was ever asked for."""
-        if not self.wanted and not self._finding:
+    def take(self, tool: Tool) -> None:
+        """Put a tool in the user's hand, with its layer in view."""
+        self.brush.take(tool)
+        if not (tool.role == "RoIs" and self.shown == "comparison"):
+            self.show(tool.role)
+
+    def run(self, *, with_maps: bool = False, view_first: bool = False) -> None:
+        """Bring every wanted layer up to date.
+
+        Stored RoIs are replaced only after a change. `with_maps` analyses the image under them.
+        """
+        if not self.wanted:
             return
-        params, model, mpp, target = self.params, self.bench.model, self.mpp, self.target
-        if "hematoxylin" in self.wanted and params.stains.names != self._stain_names:
-            self.wanted |= dict.fromkeys(params.stains.names)
-        self._stain_names = params.stains.names
-        finding, options = self._finding, self.find_options()
+        case, names = self.case, self.case.params.stains.names
+        if "hematoxylin" in self.wanted and names != self._stain_names:
+            self.wanted |= dict.fromkeys(names)
+        self._stain_names = names
+        finding = "RoIs" in self.wanted or case.proposal is not None
+        renewing = finding and (self.is_outdated or case.proposal is None)
+        if renewing and self.follows_view:
+            with suppress(StainsightError), case.changed.blocked():  # else keep the last area
+                case.search(area_in_view(self._viewer(), self.source))
+        run, changes, target = case.plan(), self._changes, self.target
         wanted, origins = list(self.wanted), dict(self.outputs.origins)
+        window = self._window_to_preview() if view_first else None
 
-        def work(progress: Progress) -> _Run:
-            analysis = self.analysis(mpp)
-            grid, found = analysis.grid, None
-            if finding:
-                found = analysis.find(params, model, **fitted(options, grid), progress=progress)
-            result = views.Result(grid, analysis.separate(params.stains), found, target)
+        def work(progress: Progress) -> _Outcome:
+            if window is not None and (early := run.preview(window, progress)):
+                self._jobs.post(lambda: self._show_early(early, changes))
+            proposal = run(progress) if renewing else run.earlier
+            if proposal is not None and with_maps:
+                proposal = run.explain(proposal, progress)
+            stains = run.analysis().separate(run.params.stains)
+            result = views.Result(stains, proposal.found if proposal else None, target)
             pictures = {}
             for role in wanted:
                 made_from = views.origin(role, result)
-                if made_from and list(map(id, made_from)) != list(map(id, origins.get(role, ()))):
+                if made_from and [*map(id, made_from)] != [*map(id, origins.get(role, ()))]:
                     progress(role, 0.95)
                     pictures[role] = views.picture(role, result)
-            return _Run(result, pictures, self.keeper.identify(analysis))
+            return _Outcome(None if proposal is run.earlier else proposal, result, pictures)
 
-        self.bench.jobs.start((self, "run"), work, self._present, "RoIs" if finding else "Stains")
+        self._jobs.start(
+            (case, "run"),
+            work,
+            lambda outcome: self._present(outcome, changes if renewing else self._changes_run),
+            "RoIs" if renewing or with_maps else "Stains",
+        )
+
+    def absorb(self) -> None:
+        """Make marks of whatever a script wrote straight into the layers."""
+        for layer in self._marked_layers():
+            layer.absorb()
+
+    def look_for_unsaved_work(self) -> None:
+        """Set `offered`, once the image has been identified."""
+
+        def look(_: object) -> list[Path]:
+            with suppress(StainsightError):  # a run will say what is wrong with the image
+                return self.case.left_over()
+            return []
+
+        def offer(paths: list[Path]) -> None:
+            self.offered = paths[-1] if paths else None
+            self.changed.emit()
+
+        self._jobs.start((self.case, "left over"), look, offer)
+
+    def open_work(self, path: Path, *, recovering: bool = False) -> None:
+        """Take up saved work on this image alone. An autosave goes under any newer marks."""
+
+        def load(_: object) -> Work:
+            work = load_work(path)
+            with naming(path):
+                self.case.check_image(work)
+            return work
+
+        def take_up(work: Work) -> None:
+            self.absorb()
+            if recovering:
+                self.case.recover(path, work)
+                self.look_for_unsaved_work()
+            else:
+                self.case.restore(work)
+            if work.model_is_missing:
+                raise StainsightError("Your marks are back, but their model's file is gone.")
+
+        self._jobs.start((self.case, "open"), load, take_up, "Opening")
+
+    def discard_unsaved_work(self) -> None:
+        """Delete the work that is on offer."""
+        if self.offered is not None:
+            self.case.discard(self.offered)
+            self.look_for_unsaved_work()
+
+    def forget(self, layer: Any) -> None:
+        """Note that a layer has left the viewer. Its marks stay in the case."""
+        if (role := self.outputs.forget(layer)) is not None:
+            self.wanted.pop(role, None)
+            if isinstance(layer, MarkedLabels):
+                layer.let_go()
+            if role == "RoIs":
+                self.review.attach(None)
 
     def close(self) -> None:
         """Keep unsaved edits and let go of the caches. The layers stay, as plain ones."""
-        try:
-            self.keeper.flush()
-        finally:
-            for role in MARKED:
-                if layer := self.outputs.layers.get(role):
-                    layer.edited.disconnect()
-                    layer.redrawn.disconnect()
-            self.outputs.layers.clear()
-            self.outputs.origins.clear()
-            self.wanted.clear()
-            self._analysis = self.result = self.proposal = None
-            self._finding = False
+        self.wanted.clear()
+        for layer in self._marked_layers():
+            layer.let_go()
+        self._jobs.cancel(lambda key: key[0] is self.case)
+        self.outputs.let_go()
+        self.review.attach(None)
+        self.case.changed.disconnect(self._case_changed)
+        self.case.close()
+        self.stains = None
 
-    def marks_changed(self, role: str) -> None:
-        """The user marked something, or took it back."""
-        self.keeper.touch()
-        if role != "RoIs" or self.bench.learning:
-            self.run()
+    def _case_changed(self, topic: str) -> None:
+        case = self.case
+        if topic == "restored":
+            self._restored()
+        for layer in self._marked_layers():
+            if layer.is_touched_by(topic):
+                layer.mirror()
+        if topic in ("proposal", "classes", "restored") and self.rois is None:
+            self.scoreboard.update()
+        if topic in ("settings", "area"):
+            self._changes += 1
+            self.outdated.emit()
+        elif topic in ("hints", "tissue_edits") or (topic == "edits" and case.learning):
+            self._changes += 1
+            self.run(view_first=True)
+        elif topic == "classes" and self._jobs.is_running((case, "run")):
+            self.run()  # its result would bring the old classes back
+        self.changed.emit()
 
-    def _present(self, run: _Run) -> Iterator[None]:
-        self.result = result = run.result
-        self.keeper.attach(run.image)
-        self._fit_marks(result.grid.shape)
-        if result.found is not None:
-            saved, self.saved_proposal = self.saved_proposal, None
-            self.proposal = (
-                result.found.mask if saved is None else resample_labels(saved, result.grid.shape)
-            )
-            for role in MARKED:
-                if role in self.wanted and self._show_marked(role, result):
-                    yield
+    def _restored(self) -> None:
+        self._jobs.cancel(lambda key: key == (self.case, "run"))
+        self._changes_run, self.is_apart = self._changes, True
+        self.follows_view, self.area_layer = False, None
+        for role in list(self.outputs.origins):  # they show what other settings gave
+            self.outputs.remove(role)
+        self.outputs.remove("tissue")
+        if self.case.sheets("hints"):
+            self.wanted["hints"] = None
+        self.stains = None
+        self.show("RoIs")
+        self.presented.emit()
+
+    def _autosave_failed(self, message: str) -> None:
+        self._jobs.post(lambda: report_error(StainsightError(message)))
+
+    def _window_to_preview(self) -> Window | None:
+        if self.case.proposal is None or self.follows_view or np.prod(self.shape) <= _ONE_TILE:
+            return None
+        grid = Grid(self.shape).resized(self.case.shape)
+        with suppress(StainsightError):  # nothing is in view
+            window = window_in_view(self._viewer(), self.source, grid)
+            if np.prod(grid.window(*window).shape) < _LARGEST_PREVIEWED_SHARE * np.prod(grid.shape):
+                return window
+        return None
+
+    def _show_early(self, proposal: Proposal, changes: int) -> None:
+        if changes == self._changes and proposal.legend == self.case.legend and self.wanted:
+            self.case.accept(proposal)
+
+    def _present(self, outcome: _Outcome, changes: int) -> Iterator[None]:
+        self.stains, self._changes_run = outcome.result.stains, changes
+        if outcome.proposal is not None:
+            self.case.accept(outcome.proposal)
+            yield
+        if self._add_marked():
+            yield
         for role in [role for role in self.outputs.origins if role != "comparison"]:
-            if views.origin(role, result) is None:  # such as DAB, after going back to H&E
+            if views.origin(role, outcome.result) is None:  # such as DAB, after going back to H&E
                 self.outputs.remove(role)
-        for role, picture in run.pictures.items():
+        for role, picture in outcome.pictures.items():
             if role in self.wanted:
                 self.outputs.put(role, picture)
                 yield
         if self._focus:
-            self._focus = False
             self._bring_into_view()
-        self.bench.presented.emit()
+        self.presented.emit()
+        self.changed.emit()
 
     def _bring_into_view(self) -> None:
-        self.outputs.show_only(self.shown)
-        if self.shown in MARKED and self.shown in self.outputs.layers:
-            self.outputs.select(self.shown)
-            if self._then is not None:
-                self._then(self.outputs.layers[self.shown])
-        if self.rois is not None and self.shown != "RoIs":
-            # Tinted regions would spoil a map. Over the comparison they are faint, but paintable.
-            self.rois.visible = self.shown in ("hints", "comparison", *views.SEARCH_VIEWS)
+        self._focus, shown = False, self.shown
+        self.outputs.show_only(shown)
+        if shown in MARKED and shown in self.outputs.layers:
+            self.outputs.select(shown)
         if self.rois is not None:
-            self.rois.opacity = 0.1 if self.shown == "comparison" else _LOOKS["RoIs"]["opacity"]
-        if self.shown == "comparison":
+            set_visible(self.rois, shown in (*MARKED, *_NEED_MAPS))
+        self.brush.resume()
+        if shown == "comparison":
+            self.scoreboard.update()
+        self.changed.emit()
+
+    def _marked_layers(self) -> list[MarkedLabels]:
+        return [layer for role, layer in self.outputs.layers.items() if role in MARKED]
+
+    def _add_marked(self) -> bool:
+        """Add the wanted layers that can be painted on, if the case has what they show."""
+        case = self.case
+        roles = [role for role in MARKED if role in self.wanted and role not in self.outputs.layers]
+        roles = [role for role in roles if role != "tissue" or case.found is not None]
+        for role in roles if case.proposal is not None else ():
+            self._add_marked_layer(role)
+        return bool(roles)
+
+    def _add_marked_layer(self, role: str) -> None:
+        case, depth = self.case, len(self.source.plane)
+        opacity = 0.85 if role == "hints" else 1
+        layer = self.outputs.add(
+            role,
+            case.grid,
+            lambda **place: MarkedLabels(
+                case, MARKED[role], self._jobs, depth, opacity=opacity, **place
+            ),
+        )
+        if role != "hints":
+            draw_as_outlines(self._viewer(), layer)
+        layer.redrawn.connect(lambda: self._redrawn(role))
+        self.brush.attach(role, layer)
+        if role == "RoIs":
+            self.review.attach(layer)
+        layer.mirror()
+
+    def _redrawn(self, role: str) -> None:
+        case, layer = self.case, self.outputs.layers[role]
+        self.outputs.place(role, case.grid.resized(layer.labels.shape))
+        if role == "RoIs":
+            record = describe_run(case.params, case.mpp, case.model)
+            classes = layer.drawing.meaning(np.arange(1, layer.drawing.regions + 1)).tolist()
+            own_metadata(layer).update(
+                record=record, legend=case.legend, classes=dict(enumerate(classes, 1))
+            )
             self.scoreboard.update()
 
-    def _fit_marks(self, shape: tuple[int, int]) -> None:
-        """A slide's working level changes with its scale, and the marks must follow."""
-        for role in MARKED:
-            old = self.marks.get(role)
-            if old is None or old.marks.shape != shape:
-                was_wanted = role in self.wanted
-                self.outputs.remove(role)
-                self.marks[role] = Edits(shape)
-                if old is not None:
-                    self.marks[role].replace(resample_labels(old.marks, shape))
-                if was_wanted:
-                    self.wanted[role] = None
+    def _show_measurements(self) -> None:
+        if self.rois is not None and (measured := self.scoreboard.measurements) is not None:
+            # napari finds a label's row by the column called `index`.
+            columns = {name: own for name, own in measured.regions.items() if name != "label"}
+            self.rois.features = {"index": measured.regions["label"], **columns}
 
-    def _show_marked(self, role: str, result: views.Result) -> bool:
-        """Update a layer that the user paints on; true if it had to be added."""
-        found, layer = result.found, self.outputs.layers.get(role)
-        assert found is not None
-        proposal = found.tissue if role == "tissue" else self.proposal if role == "RoIs" else None
-        if added := layer is None:
-            layer = self.outputs.add(
-                role, result.grid, lambda **place: self._marked_layer(role, proposal, place)
-            )
-            layer.edited.connect(lambda: self.marks_changed(role))
-        self.outputs.place(role, result.grid)
-        if role == "RoIs":
-            own_metadata(layer)["record"] = describe_run(
-                found.params, found.grid.image_mpp, found.model
-            )
-            if added:
-                layer.redrawn.connect(self.scoreboard.update)
-                self.review.attach(layer)
-                self.scoreboard.update()
-        if proposal is not None and proposal is not layer.proposal:
-            layer.propose(proposal)
-        return added
-
-    def _marked_layer(
-        self, role: str, proposal: Array | None, place: dict[str, Any]
-    ) -> MarkedLabels:
-        colours = {
-            "RoIs": views.label_colours(views.ROI_COLOUR),
-            "hints": views.label_colours(views.REVIEW_COLOUR, views.NOT_ROI_COLOUR),
-            "tissue": views.label_colours("#00c8ff"),
-        }
-        depth = len(self.source.plane)
-        layer = MarkedLabels(
-            self.marks[role],
-            proposal,
-            regions=role == "RoIs",
-            depth=depth,
-            colormap=colours[role],
-            **_LOOKS[role],
-            **place,
-        )
-        layer.brush_size = 24
-        return layer
+    def _show_comparison(self) -> None:
+        if "comparison" not in self.wanted or (comparison := self.scoreboard.comparison) is None:
+            return
+        is_new = "comparison" not in self.outputs.layers
+        style = {"opacity": 0.6, "colormap": label_colours(*OUTCOME_COLOURS.values())}
+        picture = views.Picture(comparison.outcomes, comparison.grid, (), style, Labels)
+        self.outputs.put("comparison", picture)
+        if is_new:
+            self.outputs.show_only(self.shown)

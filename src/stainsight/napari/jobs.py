@@ -5,7 +5,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from napari.utils.notifications import notification_manager, show_error
+from napari.utils.notifications import notification_manager, show_error, show_info
 from psygnal import Signal as PlainSignal
 from qtpy.QtCore import QObject, Qt, QTimer, Signal
 
@@ -26,11 +26,20 @@ class _Job:
     cancelled: bool = False
 
 
+def plain(text: str) -> str:
+    """Qt would render a name such as <b> as markup; a zero-width space stops that."""
+    return text.replace("<", "<\u200b")
+
+
+def tell(text: str) -> None:
+    """Say what was done."""
+    show_info(plain(text))
+
+
 def report_error(error: BaseException) -> None:
     """Bad input is a plain notification; anything else is a fault, and keeps its traceback."""
     if isinstance(error, StainsightError | MemoryError):
-        # napari would render a name such as <b> as markup; a zero-width space stops that.
-        show_error(str(error).replace("<", "<\u200b") or "There is not enough memory.")
+        show_error(plain(str(error)) or "There is not enough memory.")
     else:
         notification_manager.receive_error(type(error), error, error.__traceback__)
 
@@ -71,6 +80,14 @@ class Jobs(QObject):
         else:
             self._launch(job)
 
+    def is_running(self, key: Hashable) -> bool:
+        """Whether a job with this key will still deliver a result."""
+        return key in self._waiting or (key in self._running and not self._running[key].cancelled)
+
+    def post(self, function: Callable[[], None]) -> None:
+        """From any thread, have the UI thread call a function."""
+        self._posted.emit(function)
+
     def cancel(self, chosen: Callable[[Any], bool] | None = None) -> None:
         """Drop the jobs whose keys are chosen; by default, all that show progress."""
         for job in [*self._running.values(), *self._waiting.values()]:
@@ -83,13 +100,13 @@ class Jobs(QObject):
             if job.cancelled:
                 raise _Cancelled
             if job.title:
-                self._posted.emit(lambda: self._announce(job, f"{job.title}: {step}", share))
+                self.post(lambda: self._announce(job, f"{job.title}: {step}", share))
 
         self._running[job.key] = job
         self._announce(job, job.title, 0)
         future = self._pool.submit(job.work, progress)
         future.add_done_callback(
-            lambda ended: self._posted.emit(lambda: self._step(job, _deliver(job, ended)))
+            lambda ended: self.post(lambda: self._step(job, _deliver(job, ended)))
         )
 
     def _announce(self, job: _Job, text: str, share: float) -> None:

@@ -1,6 +1,7 @@
 """Ground truth and picked areas from other layers, brought to an image through the world."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,8 @@ from stainsight.core.grid import Grid, warp_labels
 from stainsight.io.orientation import fit_truth
 from stainsight.napari.source import Source, is_colour, own_metadata
 from stainsight.regions.annotations import UNCLASSIFIED, Annotations, Outline
-from stainsight.regions.choice import IGNORED, ClassChoice
+from stainsight.regions.choice import ClassChoice
 from stainsight.regions.shapes import ShapeBuilder
-from stainsight.regions.truth import stretched, truth_marks
 
 Truth = Callable[[Grid], Array]
 _PICK_RADIUS = 1.5
@@ -57,25 +57,17 @@ def layer_truth(layer: Any, choice: ClassChoice, source: Source, viewer: Any) ->
     name = layer.name
 
     def marks(grid: Grid) -> Array:
-        mask = np.asarray(choice.apply(content))
-        mask = warp_labels(mask, to_mask @ grid.affine, grid.shape, outside=IGNORED)
-        if (mask == IGNORED).all():
+        laid = warp_labels(choice.marks(content, own), to_mask @ grid.affine, grid.shape)
+        if not laid.any():
             raise StainsightError(f"{name} lies wholly off the image, or all of it is ignored.")
-        return truth_marks(mask, grid, IGNORED)
+        return laid
 
     return marks
 
 
 def file_truth(content: Array | Annotations, choice: ClassChoice) -> Truth:
     """Truth that covers the whole image, at any resolution."""
-
-    def marks(grid: Grid) -> Array:
-        chosen = choice.apply(content)
-        if not isinstance(chosen, Annotations):
-            chosen = stretched(chosen, grid)
-        return truth_marks(chosen, grid, IGNORED)
-
-    return marks
+    return partial(choice.marks, content)
 
 
 def shapes_as_annotations(

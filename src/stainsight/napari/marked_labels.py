@@ -1,127 +1,206 @@
-"""A Labels layer that shows a proposal under the user's marks, and keeps the two apart.
+"""A Labels layer that mirrors one kind of a case's marks, and routes napari's tools into them.
 
 napari's own history stores pixel values, so an undo after a re-run would corrupt the new result.
-Here the tools write marks, and undo steps through those. napari tells nobody of a stroke over
-pixels that already have its label, so three of its private hooks are overridden to see them.
+Here the tools write marks, and undo steps through the case's log. napari tells nobody of a stroke
+over pixels that already have its label, so three of its private hooks are overridden to see them.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from napari.layers import Labels
+from napari.utils.colormaps.standardize_color import transform_color
 from psygnal import Signal
 
 from stainsight.core.arrays import Array
-from stainsight.napari.edits import Edits
-from stainsight.regions.labels import label_regions, overridden
+from stainsight.core.grid import Window
+from stainsight.napari import looks
+from stainsight.napari.drawings import Drawing, blank, plan_drawing
+from stainsight.napari.jobs import Jobs
+from stainsight.regions.marks import WHOLE
+from stainsight.workflows.case import Case
+from stainsight.workflows.work import MarkKind
+
+# Numbering the regions of more pixels than this would hold up the window.
+_DRAWN_AT_ONCE = 2**22
 
 
 class MarkedLabels(Labels):
-    """Shows `proposal` overridden by `edits`; with no proposal, the marks alone as 1 and 2."""
+    """Shows the corrected RoIs, the hints or the tissue mask. `depth` unit axes come first."""
 
-    edited = Signal()
     redrawn = Signal()
     _type_string = "labels"
     _block_history: bool  # true in mid-stroke
     data: Array
+    selected_label: int
 
-    def __init__(
-        self, edits: Edits, proposal: Array | None, *, regions: bool, depth: int, **style: Any
-    ) -> None:
-        self.edits, self.proposal, self._regions = edits, proposal, regions
-        self._shown = self._render()
-        super().__init__(self._shown[(None,) * depth].copy(), **style)
+    def __init__(self, case: Case, kind: MarkKind, jobs: Jobs, depth: int, **style: Any) -> None:
+        self.case: Case | None = case
+        self.kind, self._jobs, self._lead = kind, jobs, (None,) * depth
+        self.drawing = blank(case, kind)
+        self._expected = np.zeros_like(self.drawing.labels)  # unless a script writes in the data
+        self._highlighted, self._legend = 0, case.legend
+        self._colours = self._colour_table()
+        super().__init__(
+            np.zeros(self._expected.shape, self._expected.dtype)[self._lead],
+            colormap=looks.label_colours(*self._colours),
+            **style,
+        )
+        self.brush_size = 24
 
     @property
     def labels(self) -> Array:
         """The labels in view, without the unit axes that place them in a stack."""
-        return np.asarray(self.data).reshape(self.edits.marks.shape)
+        return np.asarray(self.data).reshape(self._expected.shape)
 
-    def propose(self, proposal: Array) -> None:
-        """Show another proposal. In mid-stroke it waits for the stroke's end."""
-        self.absorb()
-        self.proposal = proposal
-        if not self._block_history:
-            self._redraw()
+    @property
+    def brush(self) -> int:
+        """The mark that the brush makes."""
+        return int(self.drawing.meaning(self.selected_label))
 
-    def change(self, action: Callable[[Edits], object]) -> None:
-        """Act on the marks as one undoable step, and show the result."""
-        self.absorb()
-        action(self.edits)
-        self.edits.commit()
-        self._redraw()
-        self.edited.emit()
+    @brush.setter
+    def brush(self, mark: int) -> None:
+        self.selected_label = self.drawing.label_for(mark)
 
-    def absorb(self) -> None:
-        """Take what a script or another plugin wrote into the array as an edit, not as noise."""
-        if self._block_history or np.size(self.data) != self._shown.size:
+    def is_touched_by(self, topic: str) -> bool:
+        """Whether a change that the case announced alters what this layer shows."""
+        if topic != "proposal" or self.case is None:
+            return topic in (self.kind, "classes", "restored")
+        fits = self.case.shape == self.labels.shape
+        return self.kind != "hints" or not fits or self._legend != self.case.legend
+
+    def mirror(self) -> None:
+        """Show the case as it is now. In mid-stroke, that waits for the stroke's end."""
+        if self.case is None or (draw := plan_drawing(self.case, self.kind)) is None:
             return
-        if not np.array_equal(self.labels, self._shown):
-            self.edits.mark(self.labels != self._shown, self._sign(self.labels))
-            self.edits.commit()
-            self._shown = self.labels.copy()
-            self.edited.emit()
+
+        def work(_: object) -> tuple[Drawing, Array]:
+            drawing = draw()
+            return drawing, drawing.labels.copy()
+
+        if np.prod(self.case.shape) <= _DRAWN_AT_ONCE:
+            self._show(work(None))
+        else:
+            self._jobs.start((self.case, "draw", self.kind), work, self._show)
+
+    def highlight(self, region: int) -> None:
+        """Give one region the colour of the selection; 0 gives it to none."""
+        self._highlighted = region
+        self._recolour()
+
+    def absorb(self) -> bool:
+        """Take what a script or another plugin wrote into the array as an edit, not as noise."""
+        if self.case is None or self._block_history or np.size(self.data) != self._expected.size:
+            return False
+        if np.array_equal(self.labels, self._expected):
+            return False
+        written, self._expected = self.labels != self._expected, self.labels.copy()
+        self._mark(written, self.drawing.meaning(self.labels))
+        self.case.end_stroke()
+        return True
+
+    def let_go(self) -> None:
+        """Become a plain layer, which no longer keeps its case in memory."""
+        self.absorb()
+        self.case = None
+        self.redrawn.disconnect()
 
     def undo(self) -> None:
-        self.change(Edits.undo)
+        if self.case is None:
+            super().undo()
+        else:
+            self.absorb()
+            self.case.undo()
 
     def redo(self) -> None:
-        self.change(Edits.redo)
+        if self.case is None:
+            super().redo()
+        else:
+            self.absorb()
+            self.case.redo()
 
     def _paint_region_with_mask(
         self, slice_key: tuple[slice, ...], mask: Array, new_label: int, *args: Any, **kwargs: Any
     ) -> None:
-        self.absorb()
         window = (slice_key[-2], slice_key[-1])
         before = self.labels[window].copy()
         with_stroke, self._block_history = self._block_history, True
         super()._paint_region_with_mask(slice_key, mask, new_label, *args, **kwargs)
         self._block_history = with_stroke
-        after = self._shown[window] = self.labels[window]
+        after = self._expected[window] = self.labels[window]
         touched = before != after if self.preserve_labels else mask.reshape(before.shape)
-        self.edits.mark(touched, self._sign(np.array(new_label)), window)
+        self._mark(touched, self.drawing.meaning(new_label), window)
         if not with_stroke:
             self._commit_staged_history()
 
     def data_setitem(self, indices: tuple[Array, ...], value: Any, refresh: bool = True) -> None:
-        self.absorb()
-        signs, where = self.edits.marks.copy(), np.zeros(self._shown.shape, bool)
-        signs[indices[-2:]], where[indices[-2:]] = self._sign(np.asarray(value)), True
-        self.edits.mark(where, signs)
+        if self.case is None:
+            super().data_setitem(indices, value, refresh)
+            return
+        marks, where = (np.zeros(self._expected.shape, dtype) for dtype in (np.int8, bool))
+        marks[indices[-2:]], where[indices[-2:]] = self.drawing.meaning(value), True
+        self._mark(where, marks)
         if not self._block_history:
             self._commit_staged_history()
 
     def _commit_staged_history(self) -> None:
         super()._commit_staged_history()
-        self._undo_history.clear()
-        changed = self.edits.commit()
-        self._redraw()
-        if changed:
-            self.edited.emit()
+        if self.case is not None:
+            self._undo_history.clear()
+            with_stroke, self._block_history = self._block_history, False
+            if not self.case.end_stroke():  # else the case's announcement has it redrawn
+                self.mirror()
+            self._block_history = with_stroke
 
     def _abort_stroke(self) -> None:
         super()._abort_stroke()
-        self.edits.abort()
-        self._redraw()
+        self._expected = self.labels.copy()
+        if self.case is not None:
+            self.case.abort_stroke()
+            self.mirror()
 
-    def _sign(self, labels: Array) -> Array:
-        if self.proposal is None:
-            return (labels == 1).astype(np.int8) - (labels > 1)
-        return np.where(labels != 0, np.int8(1), np.int8(-1))
+    def _mark(self, where: Array, marks: Array, window: Window = WHOLE) -> None:
+        if self.case is not None:
+            rows, columns = self._expected.shape
+            self.case.stroke(self.kind, where, marks, window, (rows, columns))
 
-    def _render(self) -> Array:
-        marks = self.edits.marks
-        if self.proposal is None:
-            return (marks != 0).view(np.uint8) + (marks < 0)
-        mask = overridden(self.proposal, marks)
-        return label_regions(mask) if self._regions else mask.view(np.uint8)
-
-    def _redraw(self) -> None:
-        self._shown = self._render()
-        if np.size(self.data) == self._shown.size and self.data.dtype == self._shown.dtype:
-            self.data[...] = self._shown
+    def _show(self, drawn: tuple[Drawing, Array]) -> None:
+        if self.case is None or self._block_history or self.absorb():
+            return  # a newer drawing follows
+        brush, (self.drawing, self._expected) = self.brush, drawn
+        labels, self._legend = self.drawing.labels, self.case.legend
+        if self.data.shape[-2:] == labels.shape and self.data.dtype == labels.dtype:
+            self.data[...] = labels
             self.refresh(extent=False)
         else:
-            self.data = self._shown[(None,) * (self.ndim - 2)].copy()
+            self.data = labels[self._lead].copy()
+        if self.selected_label and (brush != self.brush or len(self.drawing.meanings) > 2):
+            self.brush = brush if brush in self.drawing.meanings else 1
+        self._recolour()
         self.redrawn.emit()
+
+    def _colour_table(self) -> Array:
+        """RGBA for the labels from 1, which napari repeats for higher ones."""
+        assert self.case is not None
+        classes = [own.colour for own in self.case.legend]
+        if self.kind == "tissue_edits":
+            classes = [looks.TISSUE_COLOUR]
+        palette = transform_color([*classes, looks.NO_CLASS_COLOUR])
+        count = len(self.drawing.meanings) - 1
+        if self._highlighted:
+            count = max(count, self.drawing.regions + 1)
+        marks = self.drawing.meaning(np.arange(1, count + 1))
+        table = palette[np.where(marks > 0, marks.clip(max=len(classes)) - 1, -1)]
+        if 0 < self._highlighted <= count:
+            table[self._highlighted - 1] = transform_color(looks.SELECTED_COLOUR)
+        return table
+
+    def _recolour(self) -> None:
+        if self.case is None or np.array_equal(colours := self._colour_table(), self._colours):
+            return
+        self._colours = colours
+        if self.data.dtype.itemsize > 2:
+            self.colormap = looks.label_colours(*colours)
+        else:
+            with self._block_refresh():  # the labels are their own texture, and stay as they are
+                self.colormap = looks.label_colours(*colours)

@@ -7,12 +7,19 @@ import numpy as np
 from napari.layers import Labels
 
 from stainsight.core.grid import Grid
+from stainsight.core.image import LazyImage
 from stainsight.napari import METADATA
 from stainsight.napari.source import TRANSFORMS, Source, own_metadata
 from stainsight.napari.views import Picture
 
 # These stay above the maps, and in view whichever map is shown.
 ON_TOP = ("RoIs", "hints", "sweep")
+
+
+def set_visible(layer: Any, visible: bool) -> None:
+    """Setting the value that a layer has would make napari redraw it, and put its tool down."""
+    if layer.visible != visible:
+        layer.visible = visible
 
 
 class Outputs:
@@ -30,7 +37,8 @@ class Outputs:
         """Show a picture in its role's layer, adding a hidden one if there is none."""
         data, depth = picture.data, len(self._source.plane)
         if depth and isinstance(data, list):
-            data = [level.to_dask()[(None,) * depth] for level in data]
+            *finer, overview = data
+            data = [level[(None,) * depth] for level in (*map(LazyImage.to_dask, finer), overview)]
         elif depth:
             data = data[(None,) * depth]
         if (layer := self.layers.get(role)) is None:
@@ -76,9 +84,7 @@ class Outputs:
     def show_only(self, role: str | None) -> None:
         """One map over the tissue, or none."""
         for name, layer in self.layers.items():
-            wanted = name == role or (name in ON_TOP and layer.visible)
-            if layer.visible != wanted:
-                layer.visible = wanted
+            set_visible(layer, name == role or (name in ON_TOP and layer.visible))
 
     def step_back(self) -> None:
         """Hide every layer while another image is worked on."""
@@ -89,17 +95,17 @@ class Outputs:
     def come_back(self) -> None:
         """Undo `step_back`."""
         for role in self._hidden & set(self.layers):
-            self.layers[role].visible = True
+            set_visible(self.layers[role], True)
         self._hidden = set()
 
     def select(self, role: str) -> None:
         """Make a layer the one that tools and keys act on."""
-        self.layers[role].visible = True
+        set_visible(self.layers[role], True)
         self._viewer().layers.selection.active = self.layers[role]
 
     def remove(self, role: str) -> None:
         """Take a layer out of the viewer, if it is there."""
-        if layer := self.layers.get(role):
+        if (layer := self.layers.get(role)) is not None:
             self._viewer().layers.remove(layer)
 
     def forget(self, layer: Any) -> str | None:
@@ -109,6 +115,12 @@ class Outputs:
             del self.layers[role]
             self.origins.pop(role, None)
         return role
+
+    def let_go(self) -> None:
+        """Leave the layers in the viewer, and stop looking after them."""
+        for name in TRANSFORMS:
+            getattr(self._source.layer.events, name).disconnect(self._follow_source)
+        self.layers, self.origins = {}, {}
 
     def _follow_source(self) -> None:
         for role, layer in self.layers.items():

@@ -1,54 +1,60 @@
 """Clicks and keys on the RoI layer: ask why, toggle a structure, accept or reject regions."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
+from psygnal import Signal
 
 from stainsight.core.arrays import Array
+from stainsight.core.grid import resample_labels
 from stainsight.evaluation.explanation import explain
-from stainsight.napari import views
+from stainsight.napari.jobs import Jobs
 from stainsight.napari.marked_labels import MarkedLabels
-
-if TYPE_CHECKING:
-    from stainsight.napari.desk import Desk
+from stainsight.workflows.case import Case
 
 _CLICK_PIXELS = 4
+_LEAST_FRAMED_PIXELS = 150  # so that a small region keeps some tissue around it
 
 
 class Review:
     """The region under review is known by one of its pixels, since ids change with every edit."""
 
-    def __init__(self, desk: "Desk") -> None:
-        self._desk = desk
+    changed = Signal()
+
+    def __init__(self, case: Case, viewer: Callable[[], Any], jobs: Jobs) -> None:
+        self._case, self._viewer, self._jobs = case, viewer, jobs
+        self._layer: MarkedLabels | None = None
         self._anchor: int | None = None
-        self._highlighted = 0
         self.explanation = ""
         self.toggling = False  # whether a plain click adds or removes a structure
+        self.by_class = False  # whether stepping keeps to the class of the brush
 
     @property
     def region(self) -> int:
         """The id under review, or 0."""
-        layer = self._desk.rois
-        if layer is None or self._anchor is None or self._anchor >= layer.labels.size:
+        if self._layer is None or self._anchor is None:
             return 0
-        return int(layer.labels.flat[self._anchor])
+        labels = self._layer.drawing.labels
+        return int(labels.flat[self._anchor]) if self._anchor < labels.size else 0
 
-    def attach(self, layer: MarkedLabels) -> None:
+    def attach(self, layer: MarkedLabels | None) -> None:
         """Give a new RoI layer its clicks and keys."""
-        self._highlighted = 0
-        layer.mouse_drag_callbacks.append(self._click)
-        layer.redrawn.connect(self._describe)
-        layer.bind_key("N", lambda _: self.step(1))
-        layer.bind_key("Shift-N", lambda _: self.step(-1))
-        layer.bind_key("A", lambda _: self.judge(1))
-        layer.bind_key("R", lambda _: self.judge(-1))
+        self._layer = layer
+        if layer is not None:
+            layer.mouse_drag_callbacks.append(self._click)
+            layer.redrawn.connect(self._describe)
+            layer.bind_key("N", lambda _: self.step(1))
+            layer.bind_key("Shift-N", lambda _: self.step(-1))
+            layer.bind_key("A", lambda _: self.accept())
+            layer.bind_key("R", lambda _: self.judge(-1))
+            layer.bind_key("C", lambda own: self.judge(own.brush))
 
     def select(self, region: int, *, jump: bool = True) -> None:
         """Put a region under review, and centre the view on it."""
-        if (layer := self._desk.rois) is None:
+        if (layer := self._layer) is None:
             return
-        pixels = layer.labels == region
+        pixels = layer.drawing.labels == region
         self._anchor = int(pixels.argmax()) if region and pixels.any() else None
         self._describe()
         if jump and self._anchor is not None:
@@ -56,28 +62,43 @@ class Review:
 
     def step(self, direction: int) -> None:
         """The next or previous region. Ids follow the order of the regions' first pixels."""
-        if (layer := self._desk.rois) is None or not (count := int(layer.labels.max())):
+        if (layer := self._layer) is None:
             return
-        passed = 0 if self._anchor is None else int(layer.labels.ravel()[: self._anchor + 1].max())
-        if direction > 0:
-            self.select((self.region or passed) % count + 1)
-        else:
-            self.select((self.region - 1 if self.region else passed) or count)
+        drawing = layer.drawing
+        ids = np.arange(1, drawing.regions + 1)
+        ids = ids[drawing.meaning(ids) == layer.brush] if self.by_class else ids
+        if not len(ids):
+            return
+        place: float = self.region
+        if not place and self._anchor is not None:  # it is gone, and lay between two ids
+            place = drawing.labels.ravel()[: self._anchor + 1].max() + 0.5
+        index = np.searchsorted(ids, place, "right" if direction > 0 else "left") - (direction < 0)
+        self.select(int(ids[index % len(ids)]))
 
-    def judge(self, sign: int) -> None:
-        """Accept (+1) or reject (−1) the pixels of the region under review, and go on."""
-        if (layer := self._desk.rois) is not None and (region := self.region):
-            layer.change(lambda edits: edits.mark(layer.labels == region, sign))
+    def accept(self) -> None:
+        """Keep the region under review in its class, whatever the settings, and go on."""
+        if self._layer is not None:
+            self.judge(int(self._layer.drawing.meaning(self.region)))
+
+    def judge(self, mark: int) -> None:
+        """Give the region under review a class, or with −1 reject it, and go on."""
+        if self._layer is not None and (region := self.region):
+            self._mark(self._layer.drawing.labels == region, mark)
         self.step(1)
 
     def toggle_structure(self, row: int, column: int) -> None:
-        """Add the structure at a pixel to the RoIs, or remove it if that pixel is RoI."""
-        layer, found = self._desk.rois, self._desk.found
+        """Give the structure at a pixel the brush's class, or remove it if it has that class."""
+        layer, found = self._layer, self._case.found
         if layer is None or found is None:
             return
-        if structure := (structures := found.structures)[row, column]:
-            sign = -1 if layer.labels[row, column] else 1
-            layer.change(lambda edits: edits.mark(structures == structure, sign))
+        structures = resample_labels(found.structures, layer.labels.shape)
+        if structure := structures[row, column]:
+            has_it = layer.drawing.meaning(layer.labels[row, column]) == layer.brush
+            self._mark(structures == structure, -1 if has_it else layer.brush)
+
+    def _mark(self, where: Array, mark: int) -> None:
+        self._case.stroke("edits", where, mark, shape=(where.shape[0], where.shape[1]))
+        self._case.end_stroke()
 
     def _click(self, layer: MarkedLabels, event: Any) -> Iterator[None]:
         start, toggle = np.array(event.pos), self.toggling or "Shift" in event.modifiers
@@ -98,35 +119,33 @@ class Review:
             self.select(int(layer.labels[row, column]), jump=False)
 
     def _describe(self) -> None:
-        desk, region = self._desk, self.region
-        layer, found = desk.rois, desk.found
-        if layer is None or found is None or not (region or self._highlighted):
+        if (layer := self._layer) is None:
             return
-        if region != self._highlighted:
-            self._highlighted = region
-            # The cycle is long enough that no other region comes round to the highlight.
-            colours = [views.ROI_COLOUR] * (int(layer.labels.max()) + 100 if region else 1)
-            colours[region - 1] = views.REVIEW_COLOUR if region else views.ROI_COLOUR
-            layer.colormap = views.label_colours(*colours)
-        pixels = layer.labels == region
+        region, found = self.region, self._case.found
+        layer.highlight(region)
+        labels, classes = layer.drawing.labels, self._case.classes
+        number = int(layer.drawing.meaning(region))
+        name = f", {classes[number - 1]}" if len(classes) > 1 and 0 < number <= len(classes) else ""
 
-        def told(text: str) -> None:
-            self.explanation = text
-            desk.bench.reviewed.emit()
+        def describe(_: object) -> str:
+            if not region:
+                return ""
+            if found is None or found.grid.shape != labels.shape:
+                return f"Region {region}{name}, as it was saved."
+            return f"Region {region}{name}. {explain(found, labels == region)}"
 
-        desk.bench.jobs.start(
-            (desk, "explain"),
-            lambda _: f"Region {region}. {explain(found, pixels)}" if region else "",
-            told,
-        )
+        self._jobs.start((self._case, "explain"), describe, self._tell)
+
+    def _tell(self, text: str) -> None:
+        self.explanation = text
+        self.changed.emit()
 
     def _frame(self, layer: MarkedLabels, pixels: Array) -> None:
-        viewer = self._desk.bench.viewer
+        viewer = self._viewer()
         rows, columns = (np.flatnonzero(pixels.any(axis))[[0, -1]] for axis in (1, 0))
         lead = [0] * (layer.ndim - 2)
         corners = np.array([layer.data_to_world([*lead, y, x])[-2:] for y in rows for x in columns])
-        # A small region keeps some tissue around it.
-        least = 150 * np.abs(layer.scale[-2:])
+        least = _LEAST_FRAMED_PIXELS * np.abs(layer.scale[-2:])
         extent = np.maximum(1.4 * np.ptp(corners, axis=0), least)
         viewer.scene.camera.center = tuple(corners.mean(0))
         viewer.scene.camera.zoom = float(np.min(np.array(viewer.canvas.size) / extent))

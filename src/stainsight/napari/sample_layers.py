@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from stainsight.napari import METADATA
-from stainsight.napari.views import NOT_ROI_COLOUR, label_colours
+from stainsight.napari.looks import TRUTH_COLOUR, label_colours
 from stainsight.samples import bundled as samples
 
 
@@ -21,6 +21,6 @@ def carcinoma() -> list[tuple[Any, dict[str, Any], str]]:
 
 def _layers(sample: samples.Sample) -> list[tuple[Any, dict[str, Any], str]]:
     image = {"name": sample.name, "rgb": True, "metadata": {METADATA: {"mpp": sample.mpp}}}
-    colours = label_colours(NOT_ROI_COLOUR)
+    colours = label_colours(TRUTH_COLOUR)
     truth = {"name": sample.truth_name, "visible": False, "opacity": 0.4, "colormap": colours}
     return [(sample.rgb, image, "image"), (sample.truth.astype(np.uint8), truth, "labels")]

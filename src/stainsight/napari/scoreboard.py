@@ -2,22 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
-from napari.layers import Labels
+from psygnal import Signal
 
 from stainsight.analysis.found import Found
 from stainsight.core.arrays import Array
 from stainsight.core.cache import StageCache
 from stainsight.core.grid import Grid
 from stainsight.evaluation import scores
-from stainsight.evaluation.colours import OUTCOME_COLOURS
 from stainsight.evaluation.measurements import Measurements, measure
-from stainsight.napari.views import Picture, label_colours
+from stainsight.napari.jobs import Jobs
 from stainsight.regions.labels import label_regions
-
-if TYPE_CHECKING:
-    from stainsight.napari.desk import Desk
+from stainsight.workflows.case import Case
 
 Verdict = tuple[scores.Scores, scores.RegionCounts]
 
@@ -30,36 +26,41 @@ class Comparison:
     corrected: Verdict
     roc: scores.RocCurve
     outcomes: Array
+    grid: Grid
 
 
 class Scoreboard:
     """`truth` gives signed marks on a grid; it is called on a worker, once for each change."""
 
-    def __init__(self, desk: "Desk") -> None:
-        self._desk = desk
+    measured = Signal()
+    compared = Signal()
+
+    def __init__(self, case: Case, jobs: Jobs) -> None:
+        self._case, self._jobs = case, jobs
         self._cache = StageCache()
         self.truth: Callable[[Grid], Array] | None = None
         self.measurements: Measurements | None = None
         self.comparison: Comparison | None = None
 
     def update(self) -> None:
-        """Measure and compare what the RoI layer now shows."""
-        desk, truth = self._desk, self.truth
-        if desk.rois is None or (found := desk.found) is None:
+        """Measure and compare the corrected result. Stored RoIs have no maps to measure yet."""
+        case, truth, corrected = self._case, self.truth, self._case.corrected
+        if corrected is None or (found := case.found) is None:
+            self._jobs.cancel(lambda key: key in ((case, "compare"), (case, "measure")))
+            self._compared(None)
+            self._measured(None)
             return
-        labels, proposal = desk.rois.labels.copy(), desk.rois.proposal
-        assert proposal is not None
         if truth is not None:
-            desk.bench.jobs.start(
-                (desk, "compare"),
-                lambda _: self._compare(found, proposal, labels, truth),
+            self._jobs.start(
+                (case, "compare"),
+                lambda _: self._compare(found, corrected.labels, truth),
                 self._compared,
             )
-        desk.bench.jobs.start((desk, "measure"), lambda _: measure(found, labels), self._measured)
+        self._jobs.start(
+            (case, "measure"), lambda _: measure(corrected.found or found), self._measured
+        )
 
-    def _compare(
-        self, found: Found, proposal: Array, labels: Array, truth: Callable[[Grid], Array]
-    ) -> Comparison:
+    def _compare(self, found: Found, labels: Array, truth: Callable[[Grid], Array]) -> Comparison:
         cached = self._cache.get
         try:
             marks = cached("truth", (truth, found.grid), lambda: truth(found.grid))
@@ -75,31 +76,17 @@ class Scoreboard:
             )
 
         return Comparison(
-            cached("proposal", (proposal, marks), lambda: verdict(label_regions(proposal))),
+            cached("proposal", (found.class_map, marks), lambda: verdict(found.labels)),
             verdict(labels),
             cached("roc", (found.working_score, marks), lambda: scores.count_roc(found, marks)),
             scores.outcomes(labels > 0, marks),
+            found.grid,
         )
 
-    def _compared(self, comparison: Comparison) -> None:
-        desk = self._desk
+    def _compared(self, comparison: Comparison | None) -> None:
         self.comparison = comparison
-        desk.bench.compared.emit()
-        if "comparison" in desk.wanted and desk.result is not None:
-            is_new = "comparison" not in desk.outputs.layers
-            style: dict[str, Any] = {"opacity": 0.7}
-            if is_new:
-                style["colormap"] = label_colours(*OUTCOME_COLOURS.values())
-            desk.outputs.put(
-                "comparison", Picture(comparison.outcomes, desk.result.grid, (), style, Labels)
-            )
-            if is_new:
-                desk.outputs.show_only(desk.shown)
+        self.compared.emit()
 
-    def _measured(self, measurements: Measurements) -> None:
+    def _measured(self, measurements: Measurements | None) -> None:
         self.measurements = measurements
-        if (layer := self._desk.rois) is not None:
-            # napari finds a label's row by the column called `index`.
-            columns = {name: own for name, own in measurements.regions.items() if name != "label"}
-            layer.features = {"index": measurements.regions["label"], **columns}
-        self._desk.bench.measured.emit()
+        self.measured.emit()

@@ -58,6 +58,11 @@ class Source:
         path = self.layer.source.path
         return Path(path) if path and Path(path).exists() else None
 
+    @property
+    def is_in_pixels(self) -> bool:
+        """Whether the layer has no unit of length."""
+        return not self.layer.units[self._axes[-1]].is_compatible_with("micrometer")
+
     def load(self) -> Array | Slide:
         """The pixels. This may be slow, so it is for a worker."""
         layer = self.layer

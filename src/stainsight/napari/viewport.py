@@ -4,9 +4,20 @@ from typing import Any
 
 import numpy as np
 
+from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError
 from stainsight.core.grid import Grid
 from stainsight.napari.source import Source
+
+AREA_PIXELS = 4096  # along the longer side of a search area
+
+
+def area_in_view(viewer: Any, source: Source) -> Array:
+    """What is on the canvas, as a boolean array that covers the image."""
+    grid = Grid(source.shape).at_most(AREA_PIXELS)
+    area = np.zeros(grid.shape, bool)
+    area[window_in_view(viewer, source, grid)] = True
+    return area
 
 
 def window_in_view(viewer: Any, source: Source, grid: Grid) -> tuple[slice, slice]:

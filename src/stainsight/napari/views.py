@@ -6,23 +6,24 @@ from typing import Any
 
 import numpy as np
 from napari.layers import Image, Labels
-from napari.utils.colormaps import Colormap, CyclicLabelColormap
+from napari.utils.colormaps import Colormap
 
 from stainsight.analysis.found import Found
+from stainsight.analysis.settings import RoiParams
 from stainsight.core.arrays import Array
 from stainsight.core.grid import Grid
+from stainsight.napari.looks import label_colours
 from stainsight.napari.unreadable import striped_where_corrupt
+from stainsight.recognition.model import Model
+from stainsight.regions.classes import ONE_CLASS
 from stainsight.stains.density import render
 from stainsight.stains.result import Separated, Stains
-
-ROI_COLOUR, REVIEW_COLOUR, NOT_ROI_COLOUR = "#00f078", "#ffe100", "#0060ff"
 
 
 @dataclass(frozen=True)
 class Result:
-    """One run. `found` is None if only stains were asked for."""
+    """What views are made from. `found` is None if only stains were asked for."""
 
-    grid: Grid
     stains: Stains
     found: Found | None = None
     target: Stains | None = None  # to normalise to
@@ -30,7 +31,7 @@ class Result:
 
 @dataclass(frozen=True)
 class Picture:
-    """What a layer is made from. `origin` stays the same object until the pixels change."""
+    """What a layer is made from. `origin` holds the same objects until the pixels change."""
 
     data: Any
     grid: Grid
@@ -39,62 +40,67 @@ class Picture:
     kind: Any = Image
 
 
-def label_colours(*colours: str) -> CyclicLabelColormap:
-    """Labels from 1 take these in turn. napari's own first is a brown that vanishes on tissue."""
-    return CyclicLabelColormap(colors=["transparent", *colours])
+@dataclass(frozen=True)
+class _Map:
+    """A map is shown at its working resolution, which the graphics card enlarges."""
+
+    origin: Callable[[Found], Array | None]
+    style: dict[str, Any]
+    pixels: Callable[[Found], Array] | None = None  # if they are not the origin itself
+    kind: Any = Image
 
 
-def _heat(colormap: str) -> dict[str, Any]:
-    return {"colormap": colormap, "contrast_limits": (0, 1), "opacity": 0.75}
+def _heat(colormap: str, top: float = 1) -> dict[str, Any]:
+    style = {"colormap": colormap, "contrast_limits": (0, top)}
+    return style | {"opacity": 0.75, "interpolation2d": "linear"}
 
 
-# For each map of `Found`: the working array that it is enlarged from, and its look.
-_MAPS: dict[str, tuple[Callable[[Found], Any], Callable[[Found], Array], dict[str, Any]]] = {
-    "saliency": (lambda f: f.maps.saliency, lambda f: f.saliency, _heat("inferno")),
-    "intensity conspicuity": (
-        lambda f: f.maps.conspicuity,
-        lambda f: f.conspicuity[0],
-        _heat("inferno"),
+def _conspicuity(channel: int) -> _Map:
+    return _Map(
+        lambda f: f.maps.conspicuity, _heat("inferno"), lambda f: f.maps.conspicuity[channel]
+    )
+
+
+_MAPS = {
+    "saliency": _Map(lambda f: f.maps.saliency, _heat("inferno")),
+    "intensity conspicuity": _conspicuity(0),
+    "colour conspicuity": _conspicuity(1),
+    "orientation conspicuity": _conspicuity(2),
+    "disorder": _Map(lambda f: f.maps.disorder, _heat("viridis")),
+    "structures": _Map(lambda f: f.maps.structures, {"opacity": 0.5}, kind=Labels),
+    "attention": _Map(lambda f: f.maps.attention, _heat("magma")),
+    "score": _Map(lambda f: f.working_score, _heat("magma")),
+    "least sure": _Map(
+        lambda f: f.working_score, _heat("cividis"), lambda f: f.working_uncertainty
     ),
-    "colour conspicuity": (
-        lambda f: f.maps.conspicuity,
-        lambda f: f.conspicuity[1],
-        _heat("inferno"),
-    ),
-    "orientation conspicuity": (
-        lambda f: f.maps.conspicuity,
-        lambda f: f.conspicuity[2],
-        _heat("inferno"),
-    ),
-    "disorder": (lambda f: f.maps.shown_disorder, lambda f: f.disorder, _heat("viridis")),
-    "structures": (lambda f: f.maps.structures, lambda f: f.structures, {"opacity": 0.5}),
-    "attention": (lambda f: f.maps.attention, lambda f: f.attention, _heat("magma")),
-    "score": (lambda f: f.working_score, lambda f: f.score, _heat("magma")),
-    "least sure": (lambda f: f.working_score, lambda f: f.uncertainty, _heat("cividis")),
-    "distance to target": (
+    "distance to target": _Map(lambda f: f.maps.distance, _heat("viridis", 5)),
+    "first target": _Map(
         lambda f: f.maps.distance,
-        lambda f: np.asarray(f.distance, np.float32),
-        _heat("viridis") | {"contrast_limits": (0, 5)},
-    ),
-    "first target": (
-        lambda f: f.maps.distance,
-        lambda f: (np.asarray(f.distance) == 0).view(np.uint8),
-        {"opacity": 0.9, "colormap": label_colours(REVIEW_COLOUR)},
+        {"opacity": 0.9, "colormap": label_colours(ONE_CLASS[0].colour)},
+        lambda f: (f.maps.structures == (f.first_target or -1)).view(np.uint8),
+        Labels,
     ),
 }
 MAP_VIEWS = tuple(_MAPS)
-SEARCH_VIEWS = ("distance to target", "first target")
+_SEARCH_VIEWS = ("distance to target", "first target")
+_LIGHT_PIXELS = 512  # along the longer side; the light changes slowly
+
+
+def map_views(params: RoiParams, model: Model | None) -> list[str]:
+    """The maps that a run with these settings makes."""
+    searches = model is not None and model.method == "textons"
+    return [view for view in _MAPS if searches or view not in _SEARCH_VIEWS]
 
 
 def stain_views(names: tuple[str, ...]) -> tuple[str, ...]:
     """The views that need no RoIs."""
-    return (*names, *(f"{name} RGB" for name in names), "residual")
+    return (*names, *(f"{name} RGB" for name in names), "residual", "light")
 
 
 def origin(view: str, result: Result) -> tuple[Any, ...] | None:
     """What a view is made from, or None if this result has no such view."""
     if view in _MAPS:
-        made_from = result.found and _MAPS[view][0](result.found)
+        made_from = _MAPS[view].origin(result.found) if result.found else None
         return None if made_from is None else (made_from,)
     if view == "normalised":
         alike = result.target is not None and result.target.names == result.stains.names
@@ -107,21 +113,27 @@ def picture(view: str, result: Result) -> Picture:
     made_from, stains = origin(view, result) or (), result.stains
     if view in _MAPS:
         assert result.found is not None
-        _, pixels, style = _MAPS[view]
-        data = pixels(result.found)
-        if data.dtype.kind == "f":
-            return Picture(data, result.grid, made_from, style)
-        return Picture(data.copy(), result.grid, made_from, style, Labels)
+        own = _MAPS[view]
+        data = own.pixels(result.found) if own.pixels else made_from[0]
+        data = data.copy() if own.kind is Labels else np.asarray(data, np.float32)
+        return Picture(
+            data, result.found.maps.grid.resized(data.shape), made_from, own.style, own.kind
+        )
+    if view == "light":
+        grid = stains.source.grid.at_most(_LIGHT_PIXELS)
+        style = {"rgb": True, "interpolation2d": "linear"}
+        return Picture(stains.light.picture(grid), grid, made_from, style)
     make, style = _stain_view(view, result)
-    full = result.grid.resized(stains.source.shape)
-    levels = striped_where_corrupt(stains.pyramid(make))
-    return Picture(levels if len(levels) > 1 else np.asarray(levels[0]), full, made_from, style)
+    # The finer levels are separated only where they are looked at.
+    *finer, overview = striped_where_corrupt(stains.pyramid(make))
+    data = [*finer, np.asarray(overview)] if finer else np.asarray(overview)
+    return Picture(data, stains.source.grid, made_from, style)
 
 
 def _stain_view(view: str, result: Result) -> tuple[Callable[[Separated], Array], dict[str, Any]]:
     stains, target = result.stains, result.target
     if view == "residual":
-        return (lambda part: part.residual), _heat("inferno") | {"contrast_limits": (0, 0.2)}
+        return (lambda part: part.residual), _heat("inferno", 0.2)
     if target is not None and view == "normalised":
         return stains.normalizer(target), {"rgb": True}
     index = stains.names.index(view.removesuffix(" RGB"))

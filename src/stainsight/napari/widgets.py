@@ -2,9 +2,7 @@
 
 from typing import Any
 
-from qtpy.QtWidgets import QTabWidget
-
-from stainsight.napari.panels.base import Panel, scrolled
+from stainsight.napari.panels.base import Panel, Tabs
 from stainsight.napari.panels.compare import ComparePanel
 from stainsight.napari.panels.correct import CorrectPanel
 from stainsight.napari.panels.header import Header
@@ -33,15 +31,13 @@ class Dock(Panel):
         super().__init__(workbench(napari_viewer))
         self.header = Header(self.bench)
         self.panels = {title: _PANELS[title](self.bench) for title in self.TITLES}
-        self.tabs = QTabWidget(tabBarAutoHide=True)
-        for title, panel in self.panels.items():
-            self.tabs.addTab(scrolled(panel), title)
+        self.tabs = Tabs(self.panels)
         self.add(self.header, self.tabs)
         self.native.setMinimumWidth(390)
 
     def open_tab(self, title: str) -> Any:
         """Bring a step to the front, and return its panel."""
-        self.tabs.setCurrentIndex(self.TITLES.index(title))
+        self.tabs.pages.setCurrentIndex(self.TITLES.index(title))
         return self.panels[title]
 
 

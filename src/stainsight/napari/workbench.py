@@ -1,8 +1,7 @@
 """What all of a viewer's widgets share: the settings, the model, and a desk for each image."""
 
 import weakref
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from napari.layers import Image
@@ -11,13 +10,20 @@ from qtpy.QtWidgets import QApplication
 
 from stainsight.analysis.settings import RoiParams
 from stainsight.core.errors import StainsightError
+from stainsight.core.image import ArrayImage
+from stainsight.napari import METADATA
+from stainsight.napari.canvas import ScaleBar, take_gl_context
 from stainsight.napari.desk import Desk
-from stainsight.napari.jobs import Jobs, report_error
+from stainsight.napari.jobs import Jobs
+from stainsight.napari.outputs import set_visible
+from stainsight.napari.sharing import Shared
 from stainsight.napari.source import Source, is_tissue, overlap, own_metadata
+from stainsight.napari.unreadable import striped_where_corrupt
 from stainsight.recognition.model import Model
+from stainsight.workflows.case import Case
 from stainsight.workflows.warmup import warm_up
 
-_CHOICE_OF_VECTORS = {"stains.vectors", "stains.background", "stains.reference"}
+_PEEK_KEY = "H"
 _BENCHES: "weakref.WeakKeyDictionary[Any, Workbench]" = weakref.WeakKeyDictionary()
 
 
@@ -30,36 +36,66 @@ def workbench(viewer: Any) -> "Workbench":
 
 
 class Workbench:
-    """Widgets read this, call it, and redraw on its signals."""
+    """Widgets read this, call it, and redraw on its signals, which follow the current desk."""
 
-    changed = Signal()  # the settings, the layers or the current image
+    changed = Signal()  # the settings, the layers, the current image or its case
     presented = Signal()
     measured = Signal()
     compared = Signal()
     reviewed = Signal()
+    tool_changed = Signal()
 
     def __init__(self, viewer: Any) -> None:
         self._viewer = weakref.ref(viewer)
         self.jobs = Jobs()
-        self.params = RoiParams()
-        self.locked: dict[str, Any] = {}  # the stains that every image gets
-        self.model: Model | None = None
-        self.live, self.learning = True, False
         self.desks: dict[Source, Desk] = {}
         self.desk: Desk | None = None
+        self.shared = Shared(self._sharing_cases, lambda: self.desk.case if self.desk else None)
+        self.shared.changed.connect(self._announce)
+        self._live = True
+        self._scale_bar = ScaleBar(viewer)
         viewer.layers.events.inserted.connect(self._inserted)
         viewer.layers.events.removed.connect(self._removed)
-        viewer.layers.events.removing.connect(self._take_gl_context)
+        viewer.layers.events.removing.connect(self._removing)
+        viewer.layers.selection.events.active.connect(self._announce_tool)
         viewer.dims.events.point.connect(self._follow_plane)
+        for event in (viewer.dims.events.order, viewer.canvas.overlays.scale_bar.events.visible):
+            event.connect(self._calibrate)
+        viewer.bind_key(_PEEK_KEY, self._peek, overwrite=True)
         QApplication.instance().aboutToQuit.connect(self.close)
         for layer in viewer.layers:
             self._watch(layer)
         self._choose_default()
-        self.jobs.start("warm up", lambda progress: warm_up())
+        self.jobs.start(("warm up",), lambda progress: warm_up())
 
     @property
     def viewer(self) -> Any:
         return self._viewer()
+
+    @property
+    def params(self) -> RoiParams:
+        """The settings in use: the current image's."""
+        return self.desk.case.params if self.desk else self.shared.params
+
+    @property
+    def model(self) -> Model | None:
+        """The model in use: the current image's."""
+        return self.desk.case.model if self.desk else self.shared.model
+
+    @property
+    def live(self) -> bool:
+        """Whether the current image's results follow its settings."""
+        return self._live
+
+    @live.setter
+    def live(self, live: bool) -> None:
+        self._live = live
+        self._catch_up()
+        self.changed.emit()
+
+    def set_params(self, changes: Mapping[str, Any]) -> None:
+        """Change settings by dotted name."""
+        self.shared.change_params(changes)
 
     def images(self) -> list[Any]:
         """The layers that the user could analyse."""
@@ -79,8 +115,42 @@ class Workbench:
         """The desk of a layer's plane in view."""
         source = Source.in_view(layer, self.viewer)
         if source not in self.desks:
-            self.desks[source] = Desk(self, source)
+            mpp, origin = source.mpp()
+            case = self.shared.new_case(source.load, mpp, source.name)
+            case.file = source.path
+            self._add_desk(case, source).mpp_origin = origin
         return self.desks[source]
+
+    def open_case(self, case: Case) -> Desk:
+        """Show a case's image and stored RoIs, with its own settings and model and no run."""
+        image = case.image
+        metadata: dict[str, Any] = {"mpp": case.image_mpp}
+        if isinstance(image, ArrayImage):
+            data: Any = image.read(image.grid)
+        else:
+            metadata["slide"], levels = image, striped_where_corrupt(image.pyramid)
+            data = levels if len(levels) > 1 else levels[0][:]
+        style = {"name": case.name, "rgb": True, "contrast_limits": (0, 255)}
+        layer = Image(data, metadata={METADATA: metadata}, **style)
+        desk = self._add_desk(case, Source(layer))
+        desk.is_apart = True
+        desk.mpp_origin = "assumed" if case.image_mpp is None else "from the file"
+        self.shared.note_saved(case.model)
+        self.viewer.layers.append(layer)
+        self.bring_forward(layer)
+        if case.sheets("hints"):
+            desk.wanted["hints"] = None
+        if case.proposal is not None:
+            desk.show("RoIs")
+        return desk
+
+    def close_case(self, case: Case) -> None:
+        """Take a case's image and results out of the viewer. Unsaved edits are autosaved."""
+        for desk in [desk for desk in self.desks.values() if desk.case is case]:
+            layers = [*desk.outputs.layers.values(), desk.source.layer]
+            self._release(desk)
+            for layer in layers:
+                self.viewer.layers.remove(layer)
 
     def choose(self, layer: Any) -> None:
         """Make a layer the current image."""
@@ -88,21 +158,21 @@ class Workbench:
         if desk is not self.desk:
             self.desk = desk
             if desk is not None:
-                desk.keeper.look_for_unsaved_work()
-                if desk.found and desk.found.params != desk.params:
-                    self.preview()
+                self.shared.welcome(desk.case)
+                desk.look_for_unsaved_work()
+                self._catch_up()
             self._announce_results()
-        self.changed.emit()
+        self._announce()
 
     def bring_forward(self, layer: Any) -> None:
         """Choose an image, and hide the others that lie in the same place, with their results."""
         rivals = [] if self.viewer.canvas.grid.enabled else self.images()
         covered = [
-            own for own in rivals if is_tissue(own) and own is not layer and overlap(own, layer)
+            own for own in rivals if own is not layer and is_tissue(own) and overlap(own, layer)
         ]
         for other in covered:
-            other.visible = False
-        layer.visible = True
+            set_visible(other, False)
+        set_visible(layer, True)
         for desk in self.desks.values():
             if desk.source.layer is layer:
                 desk.outputs.come_back()
@@ -110,59 +180,69 @@ class Workbench:
                 desk.outputs.step_back()
         self.choose(layer)
 
-    def set_params(self, changes: Mapping[str, Any]) -> None:
-        """Change settings by dotted name."""
-        if changes.get("stains.stains", self.params.stains.stains) != self.params.stains.stains:
-            changes = {
-                "stains.vectors": None,
-                "stains.alpha": None,
-                "stains.gamma": None,
-                **changes,
-            }
-            self.locked = {}
-            for desk in self.desks.values():
-                desk.stain_changes = {}
-        self.params = self.params.updated(changes)
-        if _CHOICE_OF_VECTORS & changes.keys():  # the newest choice replaces picks and the lock
-            self._forget_chosen_vectors()
-        self.preview()
-
-    def adopt(self, params: RoiParams, model: Model | None, *, learning: bool) -> None:
-        """Take on saved settings whole."""
-        self.params, self.model, self.learning = params, model, learning
-        self._forget_chosen_vectors()
-        self.changed.emit()
-
-    def preview(self) -> None:
-        """Tell widgets of a change, and with live preview on, rerun the current image."""
-        self.changed.emit()
-        if self.live and self.desk is not None:
-            self.desk.run()
-
     def close(self) -> None:
         """Stop all work and keep every unsaved edit."""
         for desk in list(self.desks.values()):
             self._release(desk)
         self.jobs.cancel()
 
-    def _forget_chosen_vectors(self) -> None:
-        self.locked = {}
-        if self.desk is not None:
-            self.desk.stain_changes = {}
+    def _add_desk(self, case: Case, source: Source) -> Desk:
+        desk = self.desks[source] = Desk(case, source, self._viewer, self.jobs)
+        is_current = weakref.ref(desk)
+
+        def relay(action: Callable[[], None]) -> Callable[[], None]:
+            return lambda: action() if self.desk is is_current() else None
+
+        desk.changed.connect(relay(self._announce))
+        desk.outdated.connect(relay(self._catch_up))
+        desk.presented.connect(relay(self.presented.emit))
+        desk.scoreboard.measured.connect(relay(self.measured.emit))
+        desk.scoreboard.compared.connect(relay(self.compared.emit))
+        desk.review.changed.connect(relay(self.reviewed.emit))
+        desk.brush.changed.connect(relay(self.tool_changed.emit))
+        return desk
+
+    def _sharing_cases(self) -> list[Case]:
+        return [desk.case for desk in self.desks.values() if not desk.is_apart or desk is self.desk]
+
+    def _catch_up(self) -> None:
+        if self._live and self.desk is not None and self.desk.is_outdated:
+            self.desk.run()
+
+    def _announce(self) -> None:
+        self._calibrate()
+        self.changed.emit()
+
+    def _announce_tool(self) -> None:
+        self.tool_changed.emit()
 
     def _announce_results(self) -> None:
         """The current desk is another, so every result that widgets show is too."""
         for signal in (self.presented, self.measured, self.compared, self.reviewed):
             signal.emit()
+        self.tool_changed.emit()
+
+    def _calibrate(self) -> None:
+        desk, length = self.desk, None
+        if desk is not None and desk.case.mpp is not None and desk.source.is_in_pixels:
+            length = desk.case.mpp / abs(desk.source.layer.scale[-1])
+        self._scale_bar.calibrate(self.viewer, length)
+
+    def _peek(self, viewer: Any) -> Iterator[None]:
+        """Show the bare tissue for as long as the key is held."""
+        layers = list(self.desk.outputs.layers.values()) if self.desk else []
+        opacities = [(layer, layer.opacity) for layer in layers if layer.visible and layer.opacity]
+        for layer, _ in opacities:
+            layer.opacity = 0
+        yield
+        for layer, opacity in opacities:
+            layer.opacity = opacity
 
     def _watch(self, layer: Any) -> None:
-        layer.events.name.connect(self._renamed)
+        layer.events.name.connect(self._announce)
         if isinstance(layer, Image) and "role" not in own_metadata(layer):
             for event in (layer.events.data, layer.events.scale, layer.events.units):
                 event.connect(self._image_changed)
-
-    def _renamed(self) -> None:
-        self.changed.emit()
 
     def _inserted(self, event: Any) -> None:
         layer = event.value
@@ -173,39 +253,33 @@ class Workbench:
             elif self.desk is None:
                 self._choose_default()
             else:
-                self.changed.emit()
+                self._announce()
 
-    def _take_gl_context(self) -> None:
-        """napari 0.10 frees a layer's textures in whichever OpenGL context Qt used last.
-
-        On Mesa that crashes the next draw, as when a layer is deleted with the brush in hand.
-        """
-        with suppress(AttributeError, RuntimeError):  # no window, or no longer one
-            self.viewer.window._qt_viewer.canvas.native.makeCurrent()
+    def _removing(self) -> None:
+        take_gl_context(self.viewer)
 
     def _removed(self, event: Any) -> None:
         for desk in list(self.desks.values()):
             if desk.source.layer is event.value:
                 self._release(desk)
-            elif role := desk.outputs.forget(event.value):
-                desk.wanted.pop(role, None)
-        if self.desk is None:
+            else:
+                desk.forget(event.value)
+        if self.desk is None and "role" not in own_metadata(event.value):
             self._choose_default()
         else:
-            self.changed.emit()
+            self._announce()
 
     def _image_changed(self, event: Any) -> None:
         for desk in [desk for desk in self.desks.values() if desk.source.layer is event.source]:
             if event.type != "data":
-                desk.own_mpp, desk.mpp_origin = desk.source.mpp()
+                desk.case.image_mpp, desk.mpp_origin = desk.source.mpp()
             elif desk.source.shape == desk.shape:
-                desk.forget_image()
+                desk.case.replace_image(desk.source.load)
             else:
                 self._release(desk)
         if self.desk is None:
             self.choose(event.source)
-        elif self.desk.source.layer is event.source:
-            self.preview()
+        self._announce()
 
     def _follow_plane(self) -> None:
         if self.desk is not None and self.desk.source.plane:
@@ -222,8 +296,4 @@ class Workbench:
         if self.desk is desk:
             self.desk = None
             self._announce_results()
-        try:
-            desk.close()
-        except StainsightError as error:
-            report_error(error)
-        self.jobs.cancel(lambda key: key[0] is desk)
+        desk.close()

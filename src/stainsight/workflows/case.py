@@ -294,14 +294,15 @@ class Case:
             self._set_legend(legend)
 
     def remove_class(self, which: int | str) -> None:
-        """Delete a class with its marks and regions. `undo` brings them back."""
+        """Delete a class, with its marks and regions and from the model. `undo` brings all back."""
         number = self._known(which)
         name = self._legend[number - 1].name
         if len(self._legend) == 1:
             raise StainsightError(f"{name!r} is the only class, and there must be one.")
-        if self._model and folded_name(name) in map(folded_name, self._model.classes):
-            raise StainsightError(f"The model finds {name!r}. Put the model aside to delete it.")
+        model = self._model and _without_class(self._model, name)
         with self._action():
+            if model is not self._model:
+                self._history.record(self._swap_model(self._model, model))
             for kind in _CLASSED:
                 self._marks[kind].drop_class(number)
             self._history.record(self._take_class_out(number))
@@ -377,9 +378,9 @@ class Case:
         with self._state_lock:
             self._marks[kind].mark(shape, where, value, window)
 
-    def end_stroke(self) -> None:
-        """Announce the strokes so far, as one step of undo."""
-        self._step(self._history.commit)
+    def end_stroke(self) -> bool:
+        """Announce the strokes so far as one step of undo, and say whether they changed a mark."""
+        return self._step(self._history.commit)
 
     def abort_stroke(self) -> None:
         """Take back the strokes since the last action."""
@@ -642,6 +643,13 @@ class Case:
             self._saved_revision = self._revision
         return None
 
+    def check_image(self, work: Work) -> None:
+        """Refuse work that was done on another image."""
+        if work.image != self.image.fingerprint and not (
+            self.file and work.image == unconverted_fingerprint(self.file)
+        ):
+            raise StainsightError("This work belongs to another image.")
+
     def start_autosave(self, folder: str | Path | None = None) -> None:
         """From now on keep unsaved work in a folder, by default the user's state folder."""
         if self._autosave is None:
@@ -701,11 +709,11 @@ class Case:
             yield
         self.end_stroke()
 
-    def _step(self, move: Callable[[], list[str]]) -> None:
+    def _step(self, move: Callable[[], list[str]]) -> bool:
         with self._state_lock:
             topics = move()
         with self._changing(*topics):
-            pass
+            return bool(topics)
 
     def _analysis_at(self, mpp: float | None) -> Analysis:
         with self._image_lock:
@@ -753,6 +761,11 @@ class Case:
         self._legend = legend
         self._proposal = self._proposal and self._proposal.on(legend, list(numbers))
 
+    def _swap_model(self, old: Model | None, new: Model | None) -> Step:
+        if self._model is old:  # else the user has chosen another meanwhile
+            self._model = new
+        return Step("settings", partial(self._swap_model, new, old))
+
     def _take_class_out(self, number: int) -> Step:
         count, taken, before = len(self._legend), self._legend[number - 1], self._proposal
         rest = tuple(own for own in self._legend if own is not taken)
@@ -776,10 +789,7 @@ class Case:
         return Step("classes", put_back)
 
     def _take_up(self, work: Work, *, keep_marks: bool) -> None:
-        if work.image != self.image.fingerprint and not (
-            self.file and work.image == unconverted_fingerprint(self.file)
-        ):
-            raise StainsightError("This work belongs to another image.")
+        self.check_image(work)
         self._history.commit()
         legend, numbers = joined(() if self._history.is_empty else self._legend, work.legend)
         for kind, marks in self._marks.items():
@@ -795,6 +805,13 @@ class Case:
         self._status, self._note = work.status, work.note
         self._truth = work.truth or self._truth  # type: ignore[assignment]
         self._surface, self._margin = work.surface, work.margin  # type: ignore[assignment]
+
+
+def _without_class(model: Model, name: str) -> Model | None:
+    known = [own for own in model.classes if folded_name(own) == folded_name(name)]
+    if not known:
+        return model
+    return model.without_class(known[0]) if len(model.classes) > 1 else None
 
 
 def _relabelled(model: Model, old: RoiClass, new: RoiClass) -> Model:

@@ -1,33 +1,36 @@
 """What every panel is built from."""
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 from magicgui import widgets
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QComboBox, QFileDialog, QFrame, QLabel, QScrollArea, QSizePolicy
-from superqt import QCollapsible
+from qtpy.QtWidgets import QComboBox, QFrame, QLabel, QScrollArea, QSizePolicy, QTabWidget
 
 from stainsight.core.errors import StainsightError
-from stainsight.napari.jobs import report_error
+from stainsight.napari.jobs import plain, report_error
+from stainsight.napari.panels.dialogs import Dialogs
 from stainsight.napari.workbench import Workbench
+
+_SPACING = 4
 
 
 class Panel(widgets.Container):
-    """A column of magicgui and Qt widgets that follows the workbench."""
+    """A column of controls that follows the workbench. It changes nothing but the workbench."""
 
     def __init__(self, bench: Workbench) -> None:
         super().__init__(labels=False)
-        self.bench = bench
-        self.margins = (4, 4, 4, 4)
-        self._parts: list[Any] = []
+        self.bench, self.ask = bench, Dialogs(self.native, bench)
+        self.margins = (_SPACING,) * 4
+        self.native.layout().setSpacing(_SPACING)
 
     def add(self, *parts: Any) -> None:
-        """Append widgets of either kind."""
-        self._parts += parts
-        for part in parts:
-            self.native.layout().addWidget(getattr(part, "native", part))
+        """Append magicgui or Qt widgets. A control that is an attribute takes its name."""
+        for name, own in vars(self).items():
+            if isinstance(own, widgets.Widget) and not own.name:
+                label, own.name = own.label, name
+                own.label = label
+        self.extend([member(part) for part in parts])
 
     def follow(self, signal: Any, redraw: Callable[..., None], *now: Any) -> None:
         """Redraw now and on each signal, for as long as the panel exists."""
@@ -35,27 +38,79 @@ class Panel(widgets.Container):
         self.native.destroyed.connect(lambda: signal.disconnect(redraw))
         redraw(*now)
 
-    def ask_open(self, title: str, patterns: str) -> Path | None:
-        """An existing file, or None if the user backs out."""
-        name, _ = QFileDialog.getOpenFileName(self.native, title, str(self._folder()), patterns)
-        return Path(name) if name else None
 
-    def ask_save(self, title: str, suffix: str) -> Path | None:
-        """A file that may be written: the dialog has asked about replacing it."""
-        stem = self.bench.desk.source.name if self.bench.desk else "stainsight"
-        stem = "".join(letter if letter.isalnum() or letter in " -_." else "_" for letter in stem)
-        start = self._folder() / f"{stem}{suffix}"
-        name, _ = QFileDialog.getSaveFileName(self.native, title, str(start), f"*{suffix}")
-        return Path(name) if name else None
+class Tabs(widgets.Container):
+    """Panels behind one another. Each scrolls when the dock is short."""
 
-    def ask_stem(self, title: str, suffix: str) -> tuple[Path, bool] | None:
-        """The start of a set of file names, and whether the user agreed to replace that set."""
-        path = self.ask_save(title, suffix)
-        return (path.with_name(path.name.removesuffix(suffix)), path.exists()) if path else None
+    def __init__(self, panels: dict[str, Panel]) -> None:
+        super().__init__(labels=False)
+        self.margins = (0, 0, 0, 0)
+        self.pages = QTabWidget(tabBarAutoHide=True, usesScrollButtons=False)
+        self.pages.setStyleSheet("QTabBar::tab { padding: 4px 3px; min-width: 0; }")
+        self.extend(list(panels.values()))
+        for title, panel in panels.items():
+            panel.name = title.lower()
+            panel.native.layout().addStretch()
+            area = QScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
+            area.setWidget(panel.native)
+            self.pages.addTab(area, title)
+        self.native.layout().addWidget(self.pages)
+        self.native.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
 
-    def _folder(self) -> Path:
-        path = self.bench.desk.source.path if self.bench.desk else None
-        return path.parent if path else Path()
+
+class Fold(widgets.Container):
+    """Controls that stay out of the way until asked for."""
+
+    def __init__(self, title: str, *parts: Any) -> None:
+        self._title = title
+        self.heading = widgets.PushButton(tooltip="Show or hide these controls.")
+        self.heading.native.setStyleSheet("text-align: left; background: transparent; padding: 2px")
+        self.heading.clicked.connect(self._toggle)
+        self.body = column(*parts)
+        super().__init__(widgets=[self.heading, self.body], labels=False)
+        _tighten(self)
+        self.expand(False)
+
+    def expand(self, expanded: bool = True) -> None:
+        """Show or hide the controls."""
+        self.heading.text = f"{'▾' if expanded else '▸'} {self._title}"
+        self.body.native.setVisible(expanded)
+
+    def _toggle(self) -> None:
+        self.expand(self.body.native.isHidden())
+
+
+class Note(QLabel):
+    """Wrapped text that is never taken for markup.
+
+    With `lines` it keeps that height, so that nothing below it moves when the text changes.
+    """
+
+    def __init__(self, text: str = "", lines: int = 0) -> None:
+        super().__init__(text, wordWrap=True)
+        self._lines = lines
+        self.setTextFormat(Qt.TextFormat.PlainText)
+        self.setAlignment(Qt.AlignmentFlag.AlignTop)
+        if lines:
+            self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+
+    def setText(self, text: str) -> None:
+        super().setText(text)
+        self.setToolTip(plain(text) if self._lines else "")
+
+    def showEvent(self, event: Any) -> None:
+        if self._lines:  # only now does it have napari's font
+            self.setFixedHeight(self._lines * self.fontMetrics().lineSpacing() + _SPACING * 2)
+        super().showEvent(event)
+
+
+def member(part: Any) -> Any:
+    """A magicgui widget as it is, and a Qt widget inside one."""
+    if isinstance(part, widgets.Widget):
+        return part
+    holder = _tighten(widgets.Container(labels=False, gui_only=True))
+    holder.native.layout().addWidget(part)
+    return holder
 
 
 def guarded(action: Callable[[], object]) -> Callable[..., None]:
@@ -71,18 +126,20 @@ def guarded(action: Callable[[], object]) -> Callable[..., None]:
 
 
 def button(text: str, tooltip: str, action: Callable[[], object], *, main: bool = False) -> Any:
-    """The `main` button of a panel stands out."""
+    """The `main` button of a panel stands out. None takes the keys away from the canvas."""
     widget = widgets.PushButton(text=text, tooltip=tooltip)
     widget.clicked.connect(guarded(action))
+    widget.native.setFocusPolicy(Qt.FocusPolicy.TabFocus)
     if main:
         widget.native.setStyleSheet("font-weight: bold; padding: 6px")
     return widget
 
 
-def switch(text: str, tooltip: str, action: Callable[[bool], object]) -> Any:
+def switch(text: str, tooltip: str, action: Callable[[bool], object] | None = None) -> Any:
     """A check box."""
     widget = widgets.CheckBox(text=text, tooltip=tooltip)
-    widget.changed.connect(guarded(lambda: action(widget.value)))
+    if action is not None:
+        widget.changed.connect(guarded(lambda: action(widget.value)))
     return widget
 
 
@@ -116,15 +173,20 @@ def show_value(widget: Any, value: Any) -> None:
 
 def row(*parts: Any, label: str = "") -> Any:
     """Side by side."""
-    container = widgets.Container(layout="horizontal", widgets=parts, labels=False, label=label)
-    container.margins = (0, 0, 0, 0)
-    return container
+    members = [member(part) for part in parts]
+    return _tighten(
+        widgets.Container(layout="horizontal", widgets=members, labels=False, label=label)
+    )
+
+
+def column(*parts: Any) -> Any:
+    """One under another."""
+    return _tighten(widgets.Container(widgets=[member(part) for part in parts], labels=False))
 
 
 def labelled(*parts: Any) -> Any:
     """One under another, each with its label."""
-    container = widgets.Container(widgets=parts)
-    container.margins = (0, 0, 0, 0)
+    container = _tighten(widgets.Container(widgets=parts))
     container.native.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
     # magicgui measures its labels before napari's larger font is applied.
     width = max(container.native.fontMetrics().horizontalAdvance(part.label) for part in parts)
@@ -133,29 +195,7 @@ def labelled(*parts: Any) -> Any:
     return container
 
 
-def note(text: str = "") -> QLabel:
-    """Wrapped text that is never taken for markup."""
-    label = QLabel(text, wordWrap=True)
-    label.setTextFormat(Qt.TextFormat.PlainText)
-    return label
-
-
-def folded(title: str, *parts: Any) -> QCollapsible:
-    """Controls that stay out of the way until asked for."""
-    # Its own arrows are black, which the dark theme hides.
-    section = QCollapsible(f"▸ {title}", expandedIcon=" ", collapsedIcon=" ")
-    section.toggled.connect(lambda shown: section.setText(f"{'▾' if shown else '▸'} {title}"))
-    section.layout().setContentsMargins(0, 0, 0, 0)
-    section.toggleButton().setToolTip("Show or hide these controls.")
-    section.parts = parts
-    for part in parts:
-        section.addWidget(getattr(part, "native", part))
-    return section
-
-
-def scrolled(panel: Panel) -> QScrollArea:
-    """A panel that scrolls when the dock is short."""
-    panel.native.layout().addStretch()
-    area = QScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
-    area.setWidget(panel.native)
-    return area
+def _tighten(container: Any) -> Any:
+    container.margins = (0, 0, 0, 0)
+    container.native.layout().setSpacing(_SPACING)
+    return container

@@ -17,10 +17,10 @@ from stainsight.io.masks import read_truth
 from stainsight.napari.desk import Desk
 from stainsight.napari.layer_truth import file_truth, layer_content, layer_truth, mask_layers
 from stainsight.napari.panels.base import (
+    Fold,
     Panel,
     button,
     chooser,
-    folded,
     guarded,
     labelled,
     offer,
@@ -59,9 +59,7 @@ class ComparePanel(Panel):
         self.within = chooser(
             "Only within", "The class that marks the annotated area.", self._reread
         )
-        self.classes = folded(
-            "Which labels count", labelled(self.counted, self.ignored, self.within)
-        )
+        self.classes = Fold("Which labels count", labelled(self.counted, self.ignored, self.within))
         self.run = button(
             "Compare",
             "Show hits, false alarms and misses, and keep the scores live.",
@@ -110,14 +108,14 @@ class ComparePanel(Panel):
         for widget in (self.ignored, self.within):
             offer(widget, [("–", ""), *((name, name) for name in names)])
         if len(names) > 1:
-            self.classes.expand(animate=False)
+            self.classes.expand()
 
     def _truth_chosen(self) -> None:
         self._list_classes()
         self._reread()
 
     def _open(self) -> None:
-        if path := self.ask_open(
+        if path := self.ask.file(
             "Ground truth", " ".join(f"*{suffix}" for suffix in TRUTH_SUFFIXES)
         ):
             self._files[path], self._listed = read_truth(path), None

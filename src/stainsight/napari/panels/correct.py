@@ -1,43 +1,62 @@
-"""Step three: correct the RoIs, and keep the work."""
+"""Step three: correct the RoIs, teach by example, and keep the work."""
 
-import numpy as np
+from functools import partial
+from pathlib import Path
+from typing import Any
 
+from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError
-from stainsight.napari.marked_labels import MarkedLabels
-from stainsight.napari.panels.base import Panel, button, note, row, show_value, switch
-from stainsight.napari.panels.train import train_from_marks
+from stainsight.napari import brush
+from stainsight.napari.desk import Desk
+from stainsight.napari.jobs import tell
+from stainsight.napari.panels.base import Note, Panel, button, row, show_value, switch
+from stainsight.napari.panels.classes import OUTLINE_FILES, ClassList
 from stainsight.napari.review import Review
+from stainsight.napari.teaching import marked_desks, teach
 from stainsight.napari.workbench import Workbench
-from stainsight.workflows.exports import export_rois
+from stainsight.regions.renumbering import renumbered
+from stainsight.workflows.exports import EXTRA_ENDINGS, export_rois, roi_files
+from stainsight.workflows.outlines import Outlines, named_classes, read_outlines
 from stainsight.workflows.work import WORK_SUFFIX
+
+_PRESSED = "QPushButton:checked { background: palette(highlight); color: white; }"
+_LONGEST_NAME = 14  # on a button
 
 
 class CorrectPanel(Panel):
     def __init__(self, bench: Workbench) -> None:
         super().__init__(bench)
-        self.paint = button(
-            "Paint RoI", "napari's brush, on the RoI layer.", lambda: self._tool("RoIs", "paint")
-        )
-        self.erase = button(
-            "Erase", "napari's eraser, on the RoI layer.", lambda: self._tool("RoIs", "erase")
-        )
-        self.tissue = button(
-            "Leave out tissue",
-            "Erase a fold or an artefact from the tissue mask.",
-            lambda: self._tool("tissue", "erase"),
+        self._tools: dict[brush.Tool, Any] = {}
+        self.classes = ClassList(bench)
+        self._add_editing()
+        self._add_review()
+        self._add_teaching()
+        self._add_keeping()
+        self.follow(bench.changed, self._redraw)
+        self.follow(bench.reviewed, self._redraw)
+        self.follow(bench.tool_changed, self._show_tool)
+
+    def _add_editing(self) -> None:
+        self.select = self._tool(brush.SELECT, "Select", "Pan, zoom, and click a region.")
+        self.paint = self._tool(brush.PAINT, "Paint", "Add pixels. Edits survive every re-run.")
+        self.erase = self._tool(brush.ERASE, "Erase", "Remove pixels from the RoIs.")
+        self.tissue = self._tool(
+            brush.LEAVE_OUT, "Leave out", "Erase a fold or an artefact from the tissue mask."
         )
         self.toggle = switch(
             "A click adds or removes a structure", "Shift-click always does.", self._set_toggling
         )
-        self.undo = button(
-            "Undo",
-            "Take back your last stroke or decision (Ctrl+Z).",
-            lambda: self._in_hand().undo(),
-        )
-        self.redo = button("Redo", "Make it again (Ctrl+Shift+Z).", lambda: self._in_hand().redo())
+        self.undo = button("Undo", "Take back your last action (Ctrl+Z).", self._undo)
+        self.redo = button("Redo", "Make it again (Ctrl+Shift+Z).", self._redo)
         self.clear_edits = button(
-            "Clear edits", "Show the proposal alone. Undo brings them back.", self._clear
+            "Clear edits",
+            "Show the proposal alone. Undo brings the edits back.",
+            lambda: self._corrected().case.set_marks("edits", None),
         )
+        self.add(self.classes, row(self.select, self.paint, self.erase, self.tissue))
+        self.add(self.toggle, row(self.undo, self.redo, self.clear_edits))
+
+    def _add_review(self) -> None:
         self.previous = button(
             "Previous", "The previous region (Shift+N).", lambda: self._review().step(-1)
         )
@@ -45,122 +64,191 @@ class CorrectPanel(Panel):
         self.accept = button(
             "Accept",
             "Keep this region, whatever the settings (A).",
-            lambda: self._review().judge(1),
+            lambda: self._review().accept(),
         )
         self.reject = button(
             "Reject",
             "Remove this region, whatever the settings (R).",
             lambda: self._review().judge(-1),
         )
-        self.why = note()
-        self.learn = switch(
-            "Learn from my corrections",
-            "Each correction then improves the rest of the image.",
-            self._set_learning,
+        self.reclass = button(
+            "Give it this class",
+            "Give this region the class that is chosen in the list (C).",
+            lambda: self._review().judge(self.bench.current().brush.number),
         )
-        self.hint_in = button(
-            "Hint: RoI",
-            "Stroke an example of what you want.",
-            lambda: self._tool("hints", "paint", 1),
+        self.by_class = switch(
+            "Only this class",
+            "Step through the regions of the chosen class alone.",
+            lambda on: setattr(self.bench.current().review, "by_class", on),
         )
-        self.hint_out = button(
-            "Hint: not RoI",
-            "Stroke an example of what you do not.",
-            lambda: self._tool("hints", "paint", 2),
+        self.class_review = row(self.by_class, self.reclass)
+        self.add(_heading("Review"), row(self.previous, self.next, self.accept, self.reject))
+        self.add(self.class_review)
+
+    def _add_teaching(self) -> None:
+        self.hint_in = self._tool(brush.HINT, "Hint: RoI", "Stroke an example of what you want.")
+        self.hint_out = self._tool(
+            brush.HINT_NO_CLASS, "Hint: not RoI", "Stroke an example of what you do not want."
         )
         self.make_model = button(
             "Make a model",
-            "Train on all that you marked or accepted, in every open image.",
-            lambda: train_from_marks(bench),
+            "Add what you marked or accepted, in every open image, to the model in use.",
+            self._make_model,
         )
+        self.learn = switch(
+            "Learn from my corrections",
+            "Each correction then improves the rest of the image.",
+            self.bench.shared.use_edits_as_hints,
+        )
+        for own in (self.hint_in, self.hint_out, self.make_model):
+            own.min_width = 110  # so that a class's name does not move its neighbours
+        self.add(_heading("Teach"), row(self.hint_in, self.hint_out, self.make_model), self.learn)
+
+    def _add_keeping(self) -> None:
         self.save = button(
-            "Save work…", "Settings, vectors, hints, edits and RoIs, in one file.", self._save
+            "Save work…", "Settings, model, marks and RoIs, in one file.", self._save
         )
         self.open = button("Open work…", "Take up saved work on this image.", self._open)
-        self.crops = switch("With crops", "Also write an image of each region.", lambda _: None)
+        self.load = button(
+            "Load outlines…", "Make a mask or annotation file the result, to edit.", self._load
+        )
+        self.crops = switch("With crops", "Also write an image of each region.")
         self.export = button(
             "Export RoIs…",
             "Labels, QuPath GeoJSON and a table of regions.",
             self._export,
             main=True,
         )
-        self.add(note("Your edits are kept apart from the proposal, and survive every re-run."))
-        self.add(
-            row(self.paint, self.erase, self.tissue),
-            self.toggle,
-            row(self.undo, self.redo, self.clear_edits),
-        )
-        self.add(
-            note("\nReview, with the keys N, A and R"),
-            row(self.previous, self.next, self.accept, self.reject),
-            self.why,
-        )
-        self.add(note("\nTeach"), self.learn, row(self.hint_in, self.hint_out, self.make_model))
-        self.add(note("\nKeep"), row(self.save, self.open), row(self.export, self.crops))
-        self.follow(bench.changed, self._redraw)
-        self.follow(bench.reviewed, self._redraw)
+        self.why = Note()
+        self.add(_heading("Keep"), row(self.save, self.open, self.load))
+        self.add(row(self.export, self.crops), self.why)
+
+    def _tool(self, tool: brush.Tool, text: str, tooltip: str) -> Any:
+        def take() -> None:
+            self._show_tool()  # Qt has already toggled the button
+            self.bench.current().take(tool)
+
+        self._tools[tool] = own = button(text, tooltip, take)
+        own.native.setCheckable(True)
+        own.native.setStyleSheet(_PRESSED)
+        return own
 
     def _redraw(self) -> None:
         desk = self.bench.desk
-        show_value(self.learn, self.bench.learning)
+        show_value(self.learn, desk.case.learning if desk else self.bench.shared.learning)
         show_value(self.toggle, bool(desk and desk.review.toggling))
+        show_value(self.by_class, bool(desk and desk.review.by_class))
         self.why.setText(desk.review.explanation if desk else "")
-        self.why.setVisible(bool(self.why.text()))
+        self._show_tool()
 
-    def _rois(self) -> MarkedLabels:
-        if (layer := self.bench.current().rois) is None:
+    def _show_tool(self) -> None:
+        desk = self.bench.desk
+        in_hand = desk.brush.tool if desk else None
+        for tool, own in self._tools.items():
+            own.native.setChecked(tool == in_hand)
+        classes = desk.case.classes if desk else ("RoI",)
+        name = classes[desk.brush.number - 1 if desk else 0][:_LONGEST_NAME].replace("&", "&&")
+        self.hint_in.text = f"Hint: {name}"
+        self.hint_out.text = "Hint: none" if classes[1:] else f"Hint: not {name}"
+        self.class_review.native.setVisible(len(classes) > 1)
+
+    def _corrected(self) -> Desk:
+        desk = self.bench.current()
+        if desk.case.proposal is None:
             raise StainsightError("Find RoIs first.")
-        return layer
+        desk.absorb()
+        return desk
 
-    def _in_hand(self) -> MarkedLabels:
-        """The hints or the tissue mask if the user is on one, and the RoIs otherwise."""
-        active = self.bench.viewer.layers.selection.active
-        return active if isinstance(active, MarkedLabels) else self._rois()
+    def _undo(self) -> None:
+        self._corrected().case.undo()
+
+    def _redo(self) -> None:
+        self._corrected().case.redo()
 
     def _review(self) -> Review:
-        self._rois()
-        self.bench.current().outputs.select("RoIs")
-        return self.bench.current().review
-
-    def _tool(self, role: str, mode: str, label: int = 1) -> None:
-        def take_up(layer: MarkedLabels) -> None:
-            layer.selected_label, layer.mode = label, mode
-
-        self.bench.current().show(role, then=take_up)
+        desk = self._corrected()
+        if desk.rois is None:
+            desk.show("RoIs")
+        desk.outputs.select("RoIs")
+        return desk.review
 
     def _set_toggling(self, toggling: bool) -> None:
         self.bench.current().review.toggling = toggling
         if toggling:
-            self._tool("RoIs", "pan_zoom")
+            self.bench.current().take(brush.SELECT)
 
-    def _set_learning(self, learning: bool) -> None:
-        self.bench.learning = learning
-        self.bench.changed.emit()
-        if self.bench.desk is not None:
-            self.bench.desk.run()
-
-    def _clear(self) -> None:
-        self._rois().change(lambda edits: edits.replace(np.zeros_like(edits.marks)))
+    def _make_model(self) -> None:
+        desks, base = marked_desks(self.bench), self.bench.model
+        if self.ask.may_replace_model(but=base):
+            teach(self.bench, dict.fromkeys(desks), base=base)
 
     def _save(self) -> None:
-        self._rois()
-        if path := self.ask_save("Save work", WORK_SUFFIX):
-            self.bench.current().keeper.save(path)
+        case = self._corrected().case
+        if path := self.ask.new_file("Save work", WORK_SUFFIX):
+            case.save(path, overwrite=True)
+            self.bench.shared.note_saved(case.model)
+            tell(f"Wrote the work to {path}.")
 
     def _open(self) -> None:
-        keeper = self.bench.current().keeper
-        if path := self.ask_open("Open work", f"*{WORK_SUFFIX}"):
-            keeper.open(path)
+        desk = self.bench.current()
+        question = "Replace your unsaved marks on this image? Undo brings them back."
+        path = self.ask.file("Open work", f"*{WORK_SUFFIX}")
+        if path and (not desk.case.unsaved or self.ask.confirm(question)):
+            desk.open_work(path)
+
+    def _load(self) -> None:
+        desk = self.bench.current()
+        case = desk.case
+        if path := self.ask.file("Outlines to edit", OUTLINE_FILES):
+            self.bench.jobs.start(
+                (case, "outlines"),
+                lambda _: read_outlines(path, case.grid, case.file),
+                partial(self._choose_classes, desk),
+                "Reading",
+            )
+
+    def _choose_classes(self, desk: Desk, outlines: Outlines) -> None:
+        case, names = desk.case, None
+        if len(outlines.keys) > 1:
+            listed = ", ".join(outlines.keys)
+            question = "Keep the classes that you want. To rename one, write old=new."
+            if not (text := self.ask.text("Classes", question, listed)):
+                return
+            names = None if text == listed else named_classes(text)
+
+        def take(marks: Array) -> None:
+            numbers = self.bench.shared.add_classes(case, outlines.legend(names))
+            case.set_marks("edits", renumbered(marks, numbers))
+            desk.show("RoIs")
+
+        grid = case.grid
+        self.bench.jobs.start(
+            (case, "marks of outlines"), lambda _: outlines.marks(grid, names), take, "Reading"
+        )
 
     def _export(self) -> None:
-        layer, desk = self._rois(), self.bench.current()
-        if choice := self.ask_stem("Export RoIs", ".geojson"):
-            assert desk.found is not None
-            (stem, overwrite), found = choice, desk.found
-            labels, crops = layer.labels.copy(), self.crops.value
-            self.bench.jobs.start(
-                ("export", stem),
-                lambda _: export_rois(found, stem, labels, crops=crops, overwrite=overwrite),
-                None,
-                "Exporting",
-            )
+        case, crops = self._corrected().case, self.crops.value
+        stem = self.ask.new_files("Export RoIs", ".geojson", _exported_files)
+        if stem is None:
+            return
+        result, surface, margin = case.plan_result(), case.surface, case.margin
+        written = [path.name for path in roi_files(stem)] + [f"{stem.name}.crops"] * crops
+        self.bench.jobs.start(
+            ("export", stem),
+            lambda _: export_rois(
+                result(), stem, crops=crops, surface=surface, margin=margin, overwrite=True
+            ),
+            lambda _: tell(f"Wrote {', '.join(written)} in {stem.parent}."),
+            "Exporting",
+        )
+
+
+def _exported_files(stem: Path) -> list[Path]:
+    """Those that an export writes, or removes as stale."""
+    return [*roi_files(stem, EXTRA_ENDINGS), Path(f"{stem}.crops")]
+
+
+def _heading(text: str) -> Note:
+    heading = Note(text)
+    heading.setStyleSheet("font-weight: bold; padding-top: 4px")
+    return heading

@@ -32,6 +32,7 @@ class ParameterForm:
         self._bench = panel.bench
         self.controls = {name: _control(PARAMETERS[name]) for name in names}
         for name, control in self.controls.items():
+            control.name = name.replace(".", "_")
             control.label, control.tooltip = title(name), PARAMETERS[name].description
             typed = isinstance(control, widgets.LineEdit)
             signal = control.native.editingFinished if typed else control.changed

@@ -1,4 +1,4 @@
-"""The top of every widget: which image, its scale, what to show, and progress."""
+"""The top of every widget: which image, its scale, what to show, and the status."""
 
 from magicgui import widgets
 from qtpy.QtWidgets import QSizePolicy
@@ -7,16 +7,15 @@ from stainsight.core.grid import ASSUMED_MPP, MPP_RANGE, OBJECTIVES
 from stainsight.napari import views
 from stainsight.napari.panels.base import (
     Panel,
-    button,
     chooser,
     guarded,
     labelled,
-    note,
     offer,
     row,
     show_value,
     switch,
 )
+from stainsight.napari.panels.status import Status
 from stainsight.napari.workbench import Workbench
 
 _OWN_SCALE, _TYPED_SCALE = 0.0, -1.0
@@ -25,6 +24,7 @@ _OWN_SCALE, _TYPED_SCALE = 0.0, -1.0
 class Header(Panel):
     def __init__(self, bench: Workbench) -> None:
         super().__init__(bench)
+        self._typing = False
         self.image = chooser(
             "Image", "The H&E image to work on.", lambda: bench.bring_forward(self.image.value)
         )
@@ -36,95 +36,66 @@ class Header(Panel):
             tooltip="The µm a pixel in use. Every length and area depends on it.",
         )
         self.mpp.native.setKeyboardTracking(False)
-        self.mpp.changed.connect(guarded(lambda: self._set_scale(self.mpp.value)))
+        self.mpp.changed.connect(guarded(self._take_typed_scale))
+        # Typing the number that was assumed changes no value, but it does set the scale.
+        self.mpp.native.lineEdit().textEdited.connect(lambda _: setattr(self, "_typing", True))
+        self.mpp.native.editingFinished.connect(guarded(self._finish_typing))
         self.objective = chooser(
             "", "Where the scale comes from; or pick the objective.", self._pick_objective
         )
         self.view = chooser(
             "",
-            "Lay one result over the tissue.",
+            "Lay one result over the tissue. Hold H to see the bare tissue.",
             lambda: bench.current().show(self.view.value or None),
         )
-        self.live = switch("Live", "Update the results as settings change.", self._set_live)
-        self.progress = widgets.ProgressBar(min=0, max=100, tooltip="What is running.")
-        self.cancel = button("Cancel", "Stop what is running. Nothing is lost.", bench.jobs.cancel)
-        self.cancel.max_width = 70
-        self.status = row(self.progress, self.cancel)
-        policy = self.status.native.sizePolicy()
-        policy.setRetainSizeWhenHidden(True)  # so that sliders do not jump under the mouse
-        self.status.native.setSizePolicy(policy)
-        self.restore = button("Restore", "Bring the unsaved edits back.", self._restore)
-        self.discard = button(
-            "Discard", "Delete the unsaved edits.", lambda: bench.current().keeper.discard()
-        )
-        self.recovery = [
-            note("Unsaved edits to this image were kept."),
-            row(self.restore, self.discard).native,
-        ]
         self.view.native.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
+        self.live = switch(
+            "Live", "Update the results as settings change.", lambda on: setattr(bench, "live", on)
+        )
+        self.status = Status(bench)
         rows = (
             row(self.mpp, self.objective, label="µm/px"),
             row(self.view, self.live, label="Show"),
         )
-        self.add(labelled(self.image, *rows), *self.recovery, self.status)
+        self.add(labelled(self.image, *rows), self.status)
         self.follow(bench.changed, self._redraw)
-        self.follow(bench.presented, self._list_views)
-        self.follow(bench.jobs.status, self._show_status, "", 0.0)
 
     def _redraw(self) -> None:
         desk = self.bench.desk
-        offer(
-            self.image,
-            [(layer.name, layer) for layer in self.bench.images()],
-            desk and desk.source.layer,
-        )
+        images = [(layer.name, layer) for layer in self.bench.images()]
+        offer(self.image, images, desk and desk.source.layer)
         show_value(self.live, self.bench.live)
-        show_value(self.mpp, (desk and desk.mpp) or ASSUMED_MPP)
-        manual = desk.manual_mpp if desk else None
-        options = [(desk.mpp_origin if desk else "assumed", _OWN_SCALE)]
-        options += [(f"{name} objective", mpp) for name, mpp in OBJECTIVES.items()]
-        if manual and manual not in OBJECTIVES.values():
-            manual = _TYPED_SCALE
-            options.append(("set by hand", manual))
-        offer(self.objective, options, manual or _OWN_SCALE)
-        for part in self.recovery:
-            part.setVisible(bool(desk and desk.keeper.offered))
+        self._show_scale()
         self._list_views()
 
+    def _show_scale(self) -> None:
+        desk = self.bench.desk
+        mpp, origin = desk.own_scale() if desk else (ASSUMED_MPP, "assumed")
+        manual = desk.case.manual_mpp if desk else None
+        if not self._typing:
+            show_value(self.mpp, manual or mpp)
+        options = [(origin, _OWN_SCALE)]
+        options += [(f"{name} objective", mpp) for name, mpp in OBJECTIVES.items()]
+        options += [("set by hand", _TYPED_SCALE)] if manual else []
+        picked = manual and self.objective.choices and self.objective.value == manual
+        offer(self.objective, options, manual if picked else _TYPED_SCALE if manual else _OWN_SCALE)
+
     def _list_views(self) -> None:
-        desk, model = self.bench.desk, self.bench.model
-        roles = [
-            "RoIs",
-            *views.stain_views(self.bench.params.stains.names),
-            "tissue",
-            *views.MAP_VIEWS,
-        ]
-        if model is None or model.method != "textons":
-            roles = [role for role in roles if role not in views.SEARCH_VIEWS]
-        roles += [
-            role for role in ("hints", "normalised", "comparison") if desk and role in desk.wanted
-        ]
+        desk, params = self.bench.desk, self.bench.params
+        roles = ["RoIs", *views.stain_views(params.stains.names), "tissue"]
+        roles += views.map_views(params, self.bench.model)
+        roles += [own for own in (desk.wanted if desk else ()) if own not in roles]
         options = [(role[0].upper() + role[1:], role) for role in roles]
         offer(self.view, [("The image", ""), *options], (desk and desk.shown) or "")
 
-    def _show_status(self, text: str, share: float) -> None:
-        self.status.native.setVisible(bool(text))
-        self.progress.native.setFormat(text[:40].replace("%", "%\u200b"))
-        self.progress.native.setValue(round(share * self.progress.native.maximum()))
+    def _take_typed_scale(self) -> None:
+        self._typing = False
+        self.bench.current().case.mpp = self.mpp.value
 
-    def _set_scale(self, mpp: float | None) -> None:
-        self.bench.current().manual_mpp = mpp
-        self.bench.preview()
+    def _finish_typing(self) -> None:
+        if self._typing:
+            self._take_typed_scale()
 
     def _pick_objective(self) -> None:
         if self.objective.value != _TYPED_SCALE:
-            self._set_scale(self.objective.value or None)
-
-    def _set_live(self, live: bool) -> None:
-        self.bench.live = live
-        self.bench.preview()
-
-    def _restore(self) -> None:
-        keeper = self.bench.current().keeper
-        if keeper.offered:
-            keeper.open(keeper.offered, recovering=True)
+            self.bench.current().case.mpp = self.objective.value or None

@@ -1,5 +1,6 @@
 """Step one: separate the stains, and see whether the vectors fit."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,18 @@ from qtpy.QtWidgets import QHBoxLayout, QWidget
 
 from stainsight.analysis.settings import PARAMETERS
 from stainsight.core.errors import StainsightError
+from stainsight.core.image import ArrayImage
+from stainsight.evaluation.plots import plot_density
 from stainsight.io.qupath_stains import read_stains, write_stains
+from stainsight.napari.jobs import tell
 from stainsight.napari.layer_truth import shapes_as_annotations
 from stainsight.napari.panels.base import (
+    Fold,
+    Note,
     Panel,
     button,
     chooser,
-    folded,
     labelled,
-    note,
     offer,
     row,
     show_value,
@@ -27,7 +31,6 @@ from stainsight.napari.panels.forms import ParameterForm
 from stainsight.napari.panels.plots import Plot
 from stainsight.napari.source import is_colour
 from stainsight.napari.workbench import Workbench
-from stainsight.stains.cloud import density_cloud
 from stainsight.stains.density import render
 from stainsight.stains.params import StainParams
 from stainsight.stains.result import Stains
@@ -36,20 +39,35 @@ from stainsight.workflows.picking import pick_vectors
 
 _PRIOR = ("alpha", "beta", "gamma")
 _COLOURS = ("stains", "vectors", "background")
+_BLANK_FIELD = "stains.blank_field"
 
 
 class StainsPanel(Panel):
     def __init__(self, bench: Workbench) -> None:
         super().__init__(bench)
         self._drawn: Stains | None = None
-        self.form = ParameterForm(self, [name for name in PARAMETERS if name.startswith("stains.")])
+        names = [name for name in PARAMETERS if name.startswith("stains.") and name != _BLANK_FIELD]
+        self.form = ParameterForm(self, names)
+        self.blank_field = button(
+            "Blank field…", str(PARAMETERS[_BLANK_FIELD].description), self._choose_blank_field
+        )
+        self.no_blank_field = button(
+            "No blank field",
+            "Estimate the light from the image itself.",
+            lambda: bench.set_params({_BLANK_FIELD: None}),
+        )
+        self.show_light = button(
+            "Show the light",
+            "Lay the estimated light over the image.",
+            lambda: bench.current().show("light"),
+        )
         self.run = button(
             "Separate stains",
             "Add a layer for each stain.",
             lambda: bench.current().separate(),
             main=True,
         )
-        self.swatches = [note() for _ in range(3)]
+        self.swatches = [Note() for _ in range(3)]
         strip = QWidget()
         QHBoxLayout(strip).setContentsMargins(0, 0, 0, 0)
         for swatch in self.swatches:
@@ -60,7 +78,7 @@ class StainsPanel(Panel):
             bench.viewer,
             "The image's optical densities. In a good fit the lines hug the cloud's edges.",
         )
-        self.summary = note()
+        self.summary = Note()
         self.lock = switch(
             "Lock these stains for all images",
             "Concentrations then compare across a cohort.",
@@ -86,28 +104,31 @@ class StainsPanel(Panel):
         self.export = button(
             "Export stains…", "Write each stain's concentrations as TIFF.", self._export
         )
-        self.add(self.form.main, self.run, strip, self.plot, self.summary, self.lock)
+        self.add(self.form.main, self.run, self.lock)
         self.add(
-            folded(
+            Fold(
                 "Choose the vectors",
                 labelled(*self.picks),
                 row(self.use_picks, self.reset),
                 row(self.load, self.save),
             ),
-            folded("Normalise and export", labelled(self.target), row(self.normalise, self.export)),
-            folded("More settings", self.form.rest, self.paper),
+            Fold("Normalise and export", labelled(self.target), row(self.normalise, self.export)),
+            Fold("Light", row(self.show_light, self.blank_field, self.no_blank_field)),
+            Fold("More settings", self.form.rest, self.paper),
         )
+        self.add(strip, self.plot, self.summary)
         self.follow(bench.changed, self._redraw)
         self.follow(bench.presented, self._show_fit)
 
     def _stains(self) -> Stains:
-        if (result := self.bench.current().result) is None:
+        if (stains := self.bench.current().stains) is None:
             raise StainsightError("Separate the stains first.")
-        return result.stains
+        return stains
 
     def _redraw(self) -> None:
         bench = self.bench
-        show_value(self.lock, bool(bench.locked))
+        show_value(self.lock, bench.shared.stains_are_locked)
+        self.no_blank_field.enabled = bench.params.stains.blank_field is not None
         marks = [(own.name, own) for own in bench.viewer.layers if isinstance(own, Points | Shapes)]
         names = bench.params.stains.names
         for index, pick in enumerate(self.picks):
@@ -117,14 +138,14 @@ class StainsPanel(Panel):
 
     def _show_fit(self) -> None:
         desk = self.bench.desk
-        stains = desk.result.stains if desk and desk.result else None
+        stains = desk.stains if desk else None
         for index, swatch in enumerate(self.swatches):
             swatch.setVisible(stains is not None and index < len(stains.names))
         if stains is self._drawn:
             return
         self._drawn = stains
         self.summary.setText("" if stains is None else _describe(stains))
-        self.plot.show_drawing((lambda axes, ink: _draw_cloud(axes, stains)) if stains else None)
+        self.plot.show_drawing((lambda axes, ink: plot_density(stains, axes)) if stains else None)
         if stains is not None:
             for swatch, name, vector in zip(
                 self.swatches, stains.names, stains.vectors, strict=False
@@ -134,13 +155,17 @@ class StainsPanel(Panel):
 
     def _lock(self, locked: bool) -> None:
         try:
-            self.bench.locked = _changes(self._stains().locked(), _COLOURS) if locked else {}
+            if locked:
+                self.bench.set_params(_changes(self._stains().locked(), _COLOURS))
+            else:
+                self.bench.shared.unlock_stains()
         finally:
-            self.bench.preview()
+            self._redraw()
 
     def _use_picks(self) -> None:
         desk, viewer = self.bench.current(), self.bench.viewer
-        params, mpp = desk.params.stains, desk.mpp
+        run = desk.case.plan()
+        params = run.params.stains
         areas = {
             name: shapes_as_annotations(pick.value, desk.source, viewer)
             for name, pick in zip(params.names, self.picks, strict=False)
@@ -150,13 +175,12 @@ class StainsPanel(Panel):
             raise StainsightError("Put points or shapes on a stain, then choose their layer here.")
 
         def use(picked: StainParams) -> None:
-            desk.stain_changes, self.bench.locked = _changes(picked, _COLOURS), {}
-            self.bench.changed.emit()
+            desk.case.params = desk.case.params.updated(_changes(picked, _COLOURS))
             desk.separate()
 
         self.bench.jobs.start(
-            (desk, "pick"),
-            lambda _: pick_vectors(desk.analysis(mpp).separate(params), areas),
+            (desk.case, "pick"),
+            lambda _: pick_vectors(run.analysis().separate(params), areas),
             use,
             "Picking",
         )
@@ -168,38 +192,53 @@ class StainsPanel(Panel):
         self.bench.set_params(_changes(StainParams.paper(), ("method", "smoothing", *_PRIOR)))
 
     def _load(self) -> None:
-        if path := self.ask_open("QuPath stains", "*.json *.txt"):
+        if path := self.ask.file("QuPath stains", "*.json *.txt"):
             self.bench.set_params(_changes(read_stains(path), _COLOURS))
 
     def _save(self) -> None:
         stains = self._stains()
-        if path := self.ask_save("QuPath stains", ".json"):
+        if path := self.ask.new_file("QuPath stains", ".json"):
             write_stains(path, stains, overwrite=True)
+            tell(f"Wrote the vectors to {path}.")
 
     def _export(self) -> None:
-        stains, desk = self._stains(), self.bench.current()
-        if choice := self.ask_stem("Export stains", ".stains.json"):
-            (stem, overwrite), mpp = choice, desk.mpp
+        stains, mpp = self._stains(), self.bench.current().case.mpp
+        ending = ".tif" if isinstance(stains.source, ArrayImage) else ".ome.tif"
+
+        def files(stem: Path) -> list[Path]:
+            return [
+                Path(f"{stem}.{own}")
+                for own in (*(n + ending for n in stains.names), "stains.json")
+            ]
+
+        if stem := self.ask.new_files("Export stains", ".stains.json", files):
+            written = ", ".join(path.name for path in files(stem))
             self.bench.jobs.start(
                 ("export", stem),
-                lambda _: export_stains(stains, stem, mpp=mpp, overwrite=overwrite),
-                None,
+                lambda _: export_stains(stains, stem, mpp=mpp, overwrite=True),
+                lambda _: tell(f"Wrote {written} in {stem.parent}."),
                 "Exporting",
             )
+
+    def _choose_blank_field(self) -> None:
+        if path := self.ask.file("A photograph of empty glass", "*"):
+            self.bench.set_params({_BLANK_FIELD: path})
 
     def _normalise(self) -> None:
         desk = self.bench.current()
         if not self.target.choices or self.target.value is desk.source.layer:
             raise StainsightError("Open another image, and choose it as the one to imitate.")
-        other = self.bench.desk_for(self.target.value)
-        params, mpp = other.params.stains, other.mpp
+        other = self.bench.desk_for(self.target.value).case.plan()
 
         def use(target: Stains) -> None:
             desk.target = target
             desk.show("normalised")
 
         self.bench.jobs.start(
-            (desk, "target"), lambda _: other.analysis(mpp).separate(params), use, "Normalising"
+            (desk.case, "target"),
+            lambda _: other.analysis().separate(other.params.stains),
+            use,
+            "Normalising",
         )
 
 
@@ -212,7 +251,9 @@ def _colour(vector: Any) -> str:
 
 
 def _describe(stains: Stains) -> str:
-    glass = "Glass " + ", ".join(f"{level:.0f}" for level in stains.background)
+    light = "" if stains.light.shading is None else "Uneven light was corrected. "
+    light += "" if stains.light.frame is None else "A black frame was left out. "
+    glass = f"{light}Glass " + ", ".join(f"{level:.0f}" for level in stains.background)
     if (posterior := stains.fit.posterior) is None:
         return f"{glass}. Least squares."
     alpha = ", ".join(f"{value:.1f}" for value in posterior.alpha)
@@ -221,14 +262,3 @@ def _describe(stains: Stains) -> str:
         f"{glass}. α {alpha}, β {posterior.beta:,.0f}; {ending} at iteration {stains.iterations}, "
         f"±{np.sqrt(posterior.concentration_variance.max()):.3f} OD."
     )
-
-
-def _draw_cloud(axes: Any, stains: Stains) -> None:
-    points, colours, directions = density_cloud(stains)
-    reach = max(float(np.quantile(points[:, 0], 0.995)), 0.3)
-    axes.set_facecolor("white")  # the points have their own colours, and some are dark
-    axes.scatter(*points.T, c=colours / 255, s=3, linewidths=0)
-    for name, direction in zip(stains.names, directions * reach / directions[:, :1], strict=True):
-        axes.plot([0, direction[0]], [0, direction[1]], color="black", linewidth=1)
-        axes.annotate(name[0].upper(), direction, color="black", fontsize=9)
-    axes.set(xlim=(0, 1.1 * reach), xlabel="optical density along both stains", ylabel="and across")

@@ -1,5 +1,6 @@
 """Step five: try a range of one or two parameters."""
 
+import weakref
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,17 @@ from stainsight.analysis.settings import PARAMETERS, format_value
 from stainsight.core.cache import Progress
 from stainsight.core.errors import StainsightError
 from stainsight.evaluation.scores import SCORE_TITLES, percent
-from stainsight.napari import views
-from stainsight.napari.desk import Desk, fitted
-from stainsight.napari.panels.base import Panel, button, chooser, labelled, note, offer, row, switch
+from stainsight.napari.canvas import draw_as_outlines
+from stainsight.napari.desk import Desk
+from stainsight.napari.jobs import tell
+from stainsight.napari.looks import label_colours
+from stainsight.napari.panels.base import Note, Panel, button, chooser, labelled, offer, row, switch
 from stainsight.napari.panels.forms import title
 from stainsight.napari.panels.plots import ACCENT, SECOND_ACCENT, Plot
 from stainsight.napari.source import with_leading_axes
 from stainsight.napari.viewport import window_in_view
 from stainsight.napari.workbench import Workbench
-from stainsight.regions.choice import IGNORED
-from stainsight.regions.truth import marks_as_mask
+from stainsight.regions.renumbering import Legend, joined, renumbered
 from stainsight.workflows.sweeps import Index, Sweep, parse_values, plan_sweep, sweep, usual_values
 
 _VALUES_HELP = "start:stop:count, or values with commas between."
@@ -29,7 +31,7 @@ class SweepPanel(Panel):
     def __init__(self, bench: Workbench) -> None:
         super().__init__(bench)
         self.result: Sweep | None = None
-        self._desk: Desk | None = None
+        self._desk: weakref.ref[Desk] | None = None
         self.names = [
             chooser("Vary", "A parameter of any stage.", lambda: self._suggest(0)),
             chooser("And", "A second parameter, if you like.", lambda: self._suggest(1)),
@@ -38,9 +40,7 @@ class SweepPanel(Panel):
         options = [(_long_title(name), name) for name in PARAMETERS if usual_values(name)]
         offer(self.names[0], options)
         offer(self.names[1], [("–", ""), *options])
-        self.in_view = switch(
-            "Only the part in view", "Sweep and score just what you see.", lambda _: None
-        )
+        self.in_view = switch("Only the part in view", "Sweep and score just what you see.")
         self.run = button(
             "Sweep", "Add the results as a stack under napari's sliders.", self._sweep, main=True
         )
@@ -48,7 +48,7 @@ class SweepPanel(Panel):
         offer(self.score, [(text, name) for name, text in SCORE_TITLES.items()], "dice")
         self.plot = Plot(bench.viewer, "Click a point to preview it.", 220)
         self.plot.mpl_connect("button_press_event", self._clicked)
-        self.position = note()
+        self.position = Note(lines=2)
         self.apply_best = button(
             "Apply best",
             "Use the values with the best score.",
@@ -64,9 +64,9 @@ class SweepPanel(Panel):
         self.add(
             self.in_view,
             self.run,
-            self.plot,
-            self.position,
             row(self.apply_best, self.apply_shown, self.export),
+            self.position,
+            self.plot,
         )
         self._suggest(0)
         self._suggest(1)
@@ -79,70 +79,66 @@ class SweepPanel(Panel):
 
     def _sweep(self) -> None:
         desk, viewer = self.bench.current(), self.bench.viewer
-        if desk.result is None:
+        if desk.case.proposal is None:
             raise StainsightError("Find RoIs first.")
         if self.names[0].value == self.names[1].value:
             raise StainsightError("Choose two different parameters.")
         pairs = zip(self.names, self.values, strict=True)
         vary = {name.value: parse_values(values.value) for name, values in pairs if name.value}
-        grid, params, model, mpp = (
-            desk.result.grid,
-            desk.params,
-            self.bench.model,
-            desk.result.grid.image_mpp,
-        )
-        window = window_in_view(viewer, desk.source, grid) if self.in_view.value else None
-        plan_sweep(params, vary)
-        truth, options = desk.scoreboard.truth, desk.find_options()
+        run, truth = desk.case.plan(), desk.scoreboard.truth
+        plan_sweep(run.params, vary)
+        window = None
+        if self.in_view.value:
+            window = window_in_view(viewer, desk.source, run.analysis().grid)
 
-        def work(progress: Progress) -> Sweep:
-            mask = None if truth is None else marks_as_mask(truth(grid))
-            return sweep(
-                desk.analysis(mpp),
+        def work(progress: Progress) -> tuple[Sweep, Legend]:
+            analysis = run.analysis()
+            options = run.options(analysis, run.area)
+            # The sweep numbers the classes as the model does, and the truth as the case does.
+            numbers = joined(options["classes"], run.legend)[1]
+            result = sweep(
+                analysis,
                 vary,
-                mask,
-                params=params,
-                model=model,
-                ignore=IGNORED,
+                truth and (lambda grid: renumbered(truth(grid), numbers)),
+                params=run.params,
+                model=run.model,
                 window=window,
                 progress=progress,
-                **fitted(options, grid),
+                **options,
             )
+            return result, options["classes"]
 
         self.bench.jobs.start(
-            (desk, "sweep"), work, lambda result: self._present(desk, result), "Sweep"
+            (desk.case, "sweep"), work, lambda made: self._present(desk, *made), "Sweep"
         )
 
-    def _present(self, desk: Desk, result: Sweep) -> None:
+    def _present(self, desk: Desk, result: Sweep, legend: Legend) -> None:
         assert result.masks is not None
         assert result.grid is not None
-        if self._desk is not None:
-            self._desk.outputs.remove("sweep")
+        if (last := self._swept_desk()) is not None:
+            last.outputs.remove("sweep")
         extra, depth = len(result.shape), len(desk.source.plane)
         data = result.masks.reshape(*result.shape, *[1] * depth, *result.grid.shape)
-        colours = views.label_colours(views.ROI_COLOUR)
+        colours = label_colours(*(own.colour for own in legend))
 
         def make(**place: Any) -> Labels:
-            layer = Labels(data, colormap=colours, opacity=0.4, **with_leading_axes(place, extra))
-            layer.axis_labels = (*result.vary, *layer.axis_labels[extra:])
+            layer = Labels(data, colormap=colours, opacity=1, **with_leading_axes(place, extra))
             layer.editable = False
             return layer
 
         desk.outputs.remove("sweep")
-        desk.outputs.add("sweep", result.grid, make)
-        desk.outputs.show_only(None)
-        desk.shown = None
-        self.bench.changed.emit()
-        if desk.rois is not None:
-            desk.rois.visible = False
-        self.result, self._desk = result, desk
-        dims = self.bench.viewer.dims
-        dims.set_axis_label(self._axes(), list(result.vary))
+        draw_as_outlines(self.bench.viewer, desk.outputs.add("sweep", result.grid, make))
+        desk.show(None)
+        self.result, self._desk = result, weakref.ref(desk)
         scored = result.scores and not np.isnan(result.surface(self.score.value)).all()
         self._preview(result.best(self.score.value) if scored else (0,) * extra)
 
+    def _swept_desk(self) -> Desk | None:
+        return self._desk() if self._desk else None
+
     def _layer(self) -> Any:
-        return self._desk.outputs.layers.get("sweep") if self._desk else None
+        desk = self._swept_desk()
+        return desk.outputs.layers.get("sweep") if desk else None
 
     def _sweep_done(self) -> Sweep:
         if self.result is None:
@@ -185,23 +181,26 @@ class SweepPanel(Panel):
         )
         text = ""
         if index is not None:
-            text = ", ".join(
-                f"{name} {format_value(value)}" for name, value in result.values_at(index).items()
-            )
+            values = [
+                f"{name} {format_value(own, 3)}" for name, own in result.values_at(index).items()
+            ]
+            self.bench.viewer.dims.set_axis_label(self._axes(), values)
+            text = ", ".join(values)
             text += "" if surface is None else f": {SCORE_TITLES[score]} {percent(surface[index])}%"
         self.position.setText(text)
 
     def _apply(self, index: Index) -> None:
-        assert self._desk is not None
-        self._desk.outputs.remove("sweep")
         self.bench.set_params(self._sweep_done().values_at(index))
-        self._desk.show("RoIs")
+        if (desk := self._swept_desk()) is not None:
+            desk.outputs.remove("sweep")
+        self.bench.current().show("RoIs")
         self._redraw()
 
     def _export(self) -> None:
         result = self._sweep_done()
-        if path := self.ask_save("Sweep", ".csv"):
+        if path := self.ask.new_file("Sweep", ".csv"):
             result.write_csv(path, overwrite=True)
+            tell(f"Wrote the table to {path}.")
 
 
 def _long_title(name: str) -> str:

@@ -1,112 +1,123 @@
-"""Training a model: from corrected images, from layers, or from folders."""
+"""Training a model from layers or folders, and the lessons that it holds."""
 
-from collections.abc import Callable
 from typing import Any, get_args
 
 from magicgui import widgets
-from napari.utils.notifications import show_info
 
 from stainsight.cohorts.folders import train_from_folders
-from stainsight.core.cache import Progress
 from stainsight.core.errors import StainsightError
-from stainsight.core.grid import resample_labels
 from stainsight.napari.desk import Desk
-from stainsight.napari.layer_truth import Truth, layer_truth, mask_layers
-from stainsight.napari.panels.base import Panel, button, chooser, folded, labelled, note, offer, row
+from stainsight.napari.layer_truth import layer_content, layer_truth, mask_layers
+from stainsight.napari.panels.base import (
+    Fold,
+    Note,
+    Panel,
+    button,
+    chooser,
+    labelled,
+    offer,
+    row,
+    switch,
+)
+from stainsight.napari.teaching import start_training, teach
 from stainsight.napari.workbench import Workbench
 from stainsight.recognition.backbones import DEFAULT_BACKBONE
+from stainsight.recognition.lessons import Lesson
 from stainsight.recognition.model import Method, Model
-from stainsight.regions.choice import IGNORED, ClassChoice
-from stainsight.regions.truth import marks_as_mask
-from stainsight.workflows.training import train
+from stainsight.regions.choice import ClassChoice
+from stainsight.workflows.outlines import named_classes
 
 
 class TrainPanel(Panel):
     def __init__(self, bench: Workbench) -> None:
         super().__init__(bench)
         self._pairs: dict[Desk, Any] = {}
+        self._add_options()
+        self._add_sources()
+        self.lesson = chooser("", "The images that the model has learned from.")
+        self.forget = button("Remove", "Take this lesson out of the model.", self._forget)
+        self.forget.max_width = 70
+        self.save = button("Save model…", "Write the model in use to one file.", self._save)
+        self.report = Note()
+        self.add(labelled(row(self.lesson, self.forget, label="Lessons")), self.save, self.report)
+        self.follow(bench.changed, self._redraw)
+
+    def _add_options(self) -> None:
         self.method = chooser(
             "Method",
             "learned is quick, deep needs PyTorch, and textons is the paper's.",
             self._redraw,
         )
         offer(self.method, [(name, name) for name in get_args(Method)])
+        self.counted = widgets.LineEdit(
+            label="Classes",
+            tooltip="The labels or classes that are RoI, with commas between. To keep them "
+            "apart, name each: 1=tumour, 2=stroma.",
+        )
+        self.counted.native.setPlaceholderText("as in 1=tumour, 2=stroma")
         self.backbone = widgets.LineEdit(
             value=DEFAULT_BACKBONE,
             label="Backbone",
             tooltip="A Hugging Face vision transformer, by name or folder.",
         )
-        self.counted = widgets.LineEdit(
-            label="RoI classes",
-            tooltip="Labels or classes, with commas between. Left empty, all count.",
-        )
         self.ignored = widgets.LineEdit(label="Ignore", tooltip="A label or class to leave out.")
+        self.adding = switch("Add to the model in use", "Otherwise a new model is made.")
+        self.adding.value = True
+        self.add(labelled(self.method, self.counted), self.adding)
+        self.add(Fold("More settings", labelled(self.backbone, self.ignored)))
+
+    def _add_sources(self) -> None:
         self.mask = chooser("", "The layer that outlines the current image's RoIs.")
         self.pair = button("Add", "Pair the current image with this mask.", self._pair)
         self.unpair = button("Clear", "Empty the list.", self._unpair)
         self.pair.max_width = self.unpair.max_width = 55
-        self.listing = note()
+        self.listing = Note(lines=2)
         self.from_layers = button(
             "Train from layers",
             "Learn from the listed pairs and your marks on them.",
             self._from_layers,
             main=True,
         )
-        self.images = widgets.FileEdit(
-            mode="d", label="Images", tooltip="A folder of images or slides."
-        )
-        self.masks = widgets.FileEdit(
-            mode="d",
-            label="Masks",
-            tooltip="A folder of masks or annotation files, named as the images.",
-        )
-        for folder in (self.images, self.masks):
-            folder.choose_btn.text, folder.choose_btn.tooltip, folder.line_edit.tooltip = (
-                "…",
-                "Choose the folder.",
-                folder.tooltip,
-            )
+        self.images = _folder("Images", "A folder of images or slides.")
+        self.masks = _folder("Masks", "A folder of masks or annotation files, named as the images.")
         self.from_folders = button(
             "Train from folders",
             "Learn from every pair in the folders.",
             self._from_folders,
             main=True,
         )
-        self.save = button("Save model…", "Write the model in use to one small file.", self._save)
-        self.add(
-            labelled(self.method),
-            folded("More settings", labelled(self.backbone, self.counted, self.ignored)),
-        )
-        self.add(
-            labelled(row(self.mask, self.pair, self.unpair, label="Mask")),
-            self.listing,
-            self.from_layers,
-            note(),
-        )
-        self.add(labelled(self.images, self.masks), self.from_folders, note(), self.save)
-        self.follow(bench.changed, self._redraw)
+        self.add(labelled(row(self.mask, self.pair, self.unpair, label="Mask")), self.listing)
+        self.add(self.from_layers, labelled(self.images, self.masks), self.from_folders)
 
     def _redraw(self) -> None:
-        bench = self.bench
+        bench, model = self.bench, self.bench.model
         layers = mask_layers(bench.viewer, bench.desk and bench.desk.source.layer)
         offer(self.mask, [(layer.name, layer) for layer in layers])
-        open_desks = list(bench.desks.values())
         self._pairs = {
             desk: mask
             for desk, mask in self._pairs.items()
-            if desk in open_desks and mask in bench.viewer.layers
+            if desk in bench.desks.values() and mask in bench.viewer.layers
         }
-        lines = [f"{desk.source.name} with {mask.name}" for desk, mask in self._pairs.items()]
+        pairs = [f"{desk.source.name} with {mask.name}" for desk, mask in self._pairs.items()]
         self.listing.setText(
-            "\n".join(lines) or "The current image with this mask. Add pairs to use several."
+            "; ".join(pairs) or "The current image with this mask. Add pairs to use several."
         )
         self.backbone.enabled = self.method.value == "deep"
-        self.save.enabled = bench.model is not None
+        self.adding.enabled = self._could_add_to(model)
+        self.save.enabled = model is not None
+        lessons = model.lessons if model else ()
+        offer(self.lesson, [(_describe(number, own), own) for number, own in enumerate(lessons, 1)])
+        self.forget.enabled = bool(lessons)
+        self.report.setText(str(model.report) if model and model.report else "")
+
+    def _could_add_to(self, model: Model | None) -> bool:
+        return model is not None and model.method == self.method.value != "textons"
 
     def _current_pair(self) -> dict[Desk, Any]:
+        desk = self.bench.current()
         if not self.mask.choices:
-            raise StainsightError("There is no mask. Open one, or draw shapes or labels first.")
-        return {self.bench.current(): self.mask.value}
+            raise StainsightError("This image has no mask. Open one, or draw shapes or labels.")
+        return {desk: self.mask.value}
 
     def _pair(self) -> None:
         self._pairs |= self._current_pair()
@@ -117,90 +128,61 @@ class TrainPanel(Panel):
         self._redraw()
 
     def _choice(self) -> ClassChoice:
-        names = [name.strip() for name in self.counted.value.split(",") if name.strip()]
-        return ClassChoice(names or None, self.ignored.value.strip() or None)
+        names = named_classes(self.counted.value)
+        classes = names if "=" in self.counted.value else list(names)
+        return ClassChoice(classes or None, self.ignored.value.strip() or None)
 
-    def _options(self) -> dict[str, Any]:
-        return {"method": self.method.value, "backbone": self.backbone.value}
+    def _options(self) -> dict[str, Any] | None:
+        """For `train`; None if the user would rather keep the model in use."""
+        model = self.bench.model
+        base = model if self.adding.value and self._could_add_to(model) else None
+        if not self.ask.may_replace_model(but=base):
+            return None
+        return {"method": self.method.value, "backbone": self.backbone.value, "base": base}
 
     def _from_layers(self) -> None:
-        pairs, viewer = self._pairs or self._current_pair(), self.bench.viewer
+        pairs, viewer, choice = (
+            self._pairs or self._current_pair(),
+            self.bench.viewer,
+            self._choice(),
+        )
+        choice.check(layer_content(mask, desk.source, viewer) for desk, mask in pairs.items())
         truths = {
-            desk: layer_truth(mask, self._choice(), desk.source, viewer)
-            for desk, mask in pairs.items()
+            desk: layer_truth(mask, choice, desk.source, viewer) for desk, mask in pairs.items()
         }
-        _train_on_desks(self.bench, dict(truths), self._options())
+        if options := self._options():
+            teach(self.bench, truths, truth_classes=choice.classes, **options)
 
     def _from_folders(self) -> None:
         if not self.images.line_edit.value or not self.masks.line_edit.value:
             raise StainsightError("Choose a folder of images and a folder of masks.")
         arguments = (self.images.value, self.masks.value, self._choice())
-        options: dict[str, Any] = self._options() | {
-            "params": self.bench.params.updated(self.bench.locked)
-        }
-        _start(
-            self.bench,
-            lambda progress: train_from_folders(*arguments, progress=progress, **options),
-        )
+        if options := self._options():
+            options["params"] = self.bench.shared.training_params()
+            start_training(
+                self.bench,
+                lambda progress: train_from_folders(*arguments, progress=progress, **options),
+            )
+
+    def _forget(self) -> None:
+        model, lesson = self.bench.model, self.lesson.value
+        question = f"Take what {lesson.name} taught out of the model?"
+        if model and self.ask.confirm(question) and self.ask.may_replace_model(but=model):
+            start_training(self.bench, lambda _: model.without(lesson))
 
     def _save(self) -> None:
-        if self.bench.model is not None and (path := self.ask_save("Save model", ".model")):
-            self.bench.model.save(path, overwrite=True)
+        if self.bench.model is not None:
+            self.ask.save_model(self.bench.model)
 
 
-def train_from_marks(bench: Workbench) -> None:
-    """Make a model of what the user marked or accepted, in every open image."""
-    marked = [
-        desk
-        for desk in bench.desks.values()
-        if any(desk.marks[role].marks.any() for role in ("RoIs", "hints") if desk.marks)
-    ]
-    if not marked:
-        raise StainsightError(
-            "Nothing is marked yet. Correct, accept or reject some regions first."
-        )
-    _train_on_desks(bench, dict.fromkeys(marked), {})
+def _folder(label: str, tooltip: str) -> Any:
+    folder = widgets.FileEdit(mode="d", label=label, tooltip=tooltip)
+    folder.choose_btn.text, folder.choose_btn.tooltip = "…", "Choose the folder."
+    folder.line_edit.tooltip = tooltip
+    return folder
 
 
-def _train_on_desks(
-    bench: Workbench, truths: dict[Desk, Truth | None], options: dict[str, Any]
-) -> None:
-    desks, params = list(truths), bench.params.updated(bench.locked)
-    scales, names = [desk.mpp for desk in desks], [desk.source.name for desk in desks]
-    own_marks = [desk.user_marks(with_edits=True) for desk in desks]
-
-    def work(progress: Progress) -> Model:
-        analyses = [desk.analysis(mpp) for desk, mpp in zip(desks, scales, strict=True)]
-        masks = [
-            truth and marks_as_mask(truth(a.grid))
-            for truth, a in zip(truths.values(), analyses, strict=True)
-        ]
-        hints = [
-            m if m is None else resample_labels(m, a.grid.shape)
-            for m, a in zip(own_marks, analyses, strict=True)
-        ]
-        images = [analysis.image for analysis in analyses]
-        return train(
-            images,
-            masks,
-            IGNORED,
-            mpp=scales,
-            hints=hints,
-            params=params,
-            names=names,
-            progress=progress,
-            **options,
-        )
-
-    _start(bench, work)
-
-
-def _start(bench: Workbench, work: Callable[[Progress], Model]) -> None:
-    def use(model: Model) -> None:
-        bench.model = model
-        bench.changed.emit()
-        show_info(f"The {model.method} model is now in use. Save it from the Train tab.")
-        if bench.desk is not None:
-            bench.desk.find()
-
-    bench.jobs.start("train", work, use, "Training")
+def _describe(number: int, lesson: Lesson) -> str:
+    error = lesson.record.held_out_error
+    held_out = "" if error is None else f", {error:.0%} wrong when held out"
+    return f"{number}. {lesson.name} ({lesson.kind}{held_out})"

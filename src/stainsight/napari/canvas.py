@@ -1,0 +1,76 @@
+"""What has to reach into napari 0.10's private canvas. With no window, each call does nothing."""
+
+from contextlib import suppress
+from typing import Any
+
+import pint
+
+_PLAIN = "gl_FragColor = $color_transform($get_data(texcoord));"
+# A pixel is on an outline if another label lies two screen pixels away, so outlines keep their
+# width at any zoom. napari's own contours have no fill, and are redrawn slowly on the CPU.
+_OUTLINED = """
+    vec4 here = $get_data(texcoord);
+    vec2 across = 2.0 * dFdx(texcoord), down = 2.0 * dFdy(texcoord);
+    bool inner = here.r == $get_data(clamp(texcoord + across, 0.0, 1.0)).r
+        && here.r == $get_data(clamp(texcoord - across, 0.0, 1.0)).r
+        && here.r == $get_data(clamp(texcoord + down, 0.0, 1.0)).r
+        && here.r == $get_data(clamp(texcoord - down, 0.0, 1.0)).r;
+    gl_FragColor = $color_transform(here) * vec4(1.0, 1.0, 1.0, inner ? 0.16 : 1.0);
+"""
+
+
+def draw_as_outlines(viewer: Any, layer: Any) -> None:
+    """Draw a Labels layer that is in the viewer as outlines with a faint fill."""
+
+    def rewrite() -> None:
+        with suppress(AttributeError, KeyError, RuntimeError):
+            shader = _canvas(viewer).layer_to_visual[layer].node.view_program.frag
+            if _PLAIN in shader.code:
+                shader.code = shader.code.replace(_PLAIN, _OUTLINED)
+
+    rewrite()
+    # napari makes a new visual when the labels need another number of bits.
+    layer.events.set_data.connect(rewrite, position="last")
+
+
+def take_gl_context(viewer: Any) -> None:
+    """napari frees a layer's textures in whichever OpenGL context Qt used last.
+
+    On Mesa that crashes the next draw, as when a layer is deleted with the brush in hand.
+    """
+    with suppress(AttributeError, RuntimeError):
+        _canvas(viewer).native.makeCurrent()
+
+
+class ScaleBar:
+    """Makes napari's scale bar read µm on an image that lies in the viewer in pixels.
+
+    Giving the layer a scale would do that too, but masks and annotations opened later would then
+    no longer lie on it.
+    """
+
+    def __init__(self, viewer: Any) -> None:
+        self._overlay = viewer.canvas.overlays.scale_bar
+        self._length: float | None = None
+        self._offered = False
+
+    def calibrate(self, viewer: Any, length: float | None) -> None:
+        """`length` is the µm in one unit of the world; None leaves the bar as napari has it."""
+        self._length = length
+        if length is not None and not self._offered:
+            self._offered = self._overlay.visible = True
+        with suppress(AttributeError, KeyError, RuntimeError):
+            for visual in _canvas(viewer)._viewer_overlay_to_visual[self._overlay]:
+                visual._on_unit_change = lambda own=visual: self._renew(own)
+                self._renew(visual)
+
+    def _renew(self, visual: Any) -> None:
+        if self._length is None:
+            type(visual)._on_unit_change(visual)
+        else:
+            visual._unit = pint.get_application_registry().Quantity(self._length, "micrometer")
+            visual._on_size_or_zoom_change()
+
+
+def _canvas(viewer: Any) -> Any:
+    return viewer.window._qt_viewer.canvas

@@ -1,0 +1,18 @@
+"""The colours that only the viewer uses. Each has one meaning, and no class starts with it."""
+
+from typing import Any
+
+import numpy as np
+from napari.utils.colormaps import CyclicLabelColormap
+from napari.utils.colormaps.standardize_color import transform_color
+
+SELECTED_COLOUR = "#ffe100"
+NO_CLASS_COLOUR = "#262626"  # a hint that says "none of the classes"
+TISSUE_COLOUR = "#808080"
+TRUTH_COLOUR = "#00b4c8"
+
+
+def label_colours(*colours: Any) -> CyclicLabelColormap:
+    """Labels from 1 take these in turn. napari's own first is a brown that vanishes on tissue."""
+    rgba = transform_color(colours if isinstance(colours[0], str) else np.array(colours))
+    return CyclicLabelColormap(colors=np.vstack([np.zeros(4), rgba]))

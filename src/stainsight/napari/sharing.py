@@ -1,0 +1,146 @@
+"""The settings, model and classes that a viewer's images have in common."""
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from psygnal import Signal
+
+from stainsight.analysis.settings import RoiParams
+from stainsight.core.errors import StainsightError
+from stainsight.recognition.model import Model
+from stainsight.regions.classes import ONE_CLASS, RoiClass
+from stainsight.regions.renumbering import Legend
+from stainsight.workflows.case import Case
+
+_AUTOMATIC_VECTORS = {"stains.vectors": None, "stains.background": None}
+# These hold one value for each stain, so they cannot pass to another set of stains.
+_PER_STAIN = {"stains.vectors": None, "stains.alpha": None, "stains.gamma": None}
+
+
+class Shared:
+    """A change goes to `cases()`, and is what each new case starts with.
+
+    Those are the current case, and all others but the ones whose settings came from a file.
+    """
+
+    changed = Signal()
+
+    def __init__(self, cases: Callable[[], list[Case]], current: Callable[[], Case | None]) -> None:
+        self._cases, self._current = cases, current
+        self.params, self.learning = RoiParams(), False
+        self.legend: Legend = ONE_CLASS
+        self.model: Model | None = None
+        self._saved_models: set[tuple[str, Legend]] = set()
+
+    def new_case(self, load: Callable[[], Any], mpp: float | None, name: str) -> Case:
+        """A case with what is shared now."""
+        case = Case(load, mpp, params=self.params, model=self.model, name=name)
+        case.learning = self.learning
+        return case
+
+    def welcome(self, case: Case) -> None:
+        """Give a case the classes that the user has named."""
+        if self.legend != ONE_CLASS:
+            with suppress(StainsightError):  # it has too many of its own
+                case.add_classes(self.legend)
+
+    # Settings
+
+    @property
+    def stains_are_locked(self) -> bool:
+        """Whether the current image has the vectors that every image gets."""
+        vectors, case = self.params.stains.vectors, self._current()
+        return vectors is not None and (case is None or case.params.stains.vectors == vectors)
+
+    def change_params(self, changes: Mapping[str, Any]) -> None:
+        """Change some settings by dotted name. Each case keeps the rest of its own."""
+        if "stains.reference" in changes:
+            changes = {**_AUTOMATIC_VECTORS, **changes}
+
+        def updated(params: RoiParams) -> RoiParams:
+            same = changes.get("stains.stains", params.stains.stains) == params.stains.stains
+            return params.updated(changes if same else {**_PER_STAIN, **changes})
+
+        renewed = [(case, updated(case.params)) for case in self._cases()]
+        self.params = updated(self.params)
+        for case, params in renewed:
+            case.params = params
+        self.changed.emit()
+
+    def use_params(self, params: RoiParams) -> None:
+        """Take on settings whole."""
+        self._set("params", params)
+
+    def training_params(self) -> RoiParams:
+        """The settings in use, without vectors that were picked on the current image alone."""
+        case, stains = self._current(), self.params.stains
+        if case is None or case.params.stains.stains != stains.stains:
+            return self.params
+        shared = {"stains.vectors": stains.vectors, "stains.background": stains.background}
+        return case.params.updated(shared)
+
+    def unlock_stains(self) -> None:
+        """Let each image have its own vectors again."""
+        self.change_params(_AUTOMATIC_VECTORS)
+
+    def use_edits_as_hints(self, learning: bool) -> None:
+        """Switch learning from corrections on or off."""
+        self._set("learning", learning)
+
+    # The model
+
+    def use_model(self, model: Model | None, *, saved: bool = False) -> None:
+        """Put a model in use. Ask first if that would lose one of `unsaved_models`."""
+        if saved:
+            self.note_saved(model)
+        self._set("model", model)
+
+    def note_saved(self, model: Model | None) -> None:
+        """Remember that a model is in a file."""
+        if model is not None:
+            self._saved_models.add((model.digest, model.legend))
+
+    def unsaved_models(self) -> list[Model]:
+        """The models that `use_model` would put aside, and that no file holds."""
+        models = dict.fromkeys([self.model, *(case.model for case in self._cases())])
+        return [own for own in models if own and (own.digest, own.legend) not in self._saved_models]
+
+    # Classes
+
+    def add_class(self, case: Case, name: str) -> int:
+        """Add a class to a case. The others get it when the user turns to them."""
+        number = case.add_class(name)
+        self.legend = case.legend
+        return number
+
+    def add_classes(self, case: Case, classes: Iterable[str | RoiClass]) -> list[int]:
+        """As `add_class`, for those of some classes that are new."""
+        numbers = case.add_classes(classes)
+        self.legend = case.legend
+        return numbers
+
+    def change_class(self, case: Case, number: int, name: str = "", colour: str = "") -> None:
+        """Rename or recolour a class, in every case that has it and in the model."""
+        old, model = case.classes[number - 1], case.model
+        case.change_class(number, name, colour)
+        for other in self._cases():
+            if other is not case and old in other.classes:
+                with suppress(StainsightError):  # it has a class of the new name already
+                    other.change_class(old, name, colour)
+        self.legend = case.legend
+        if model is self.model:
+            self.use_model(case.model)
+
+    def remove_class(self, case: Case, number: int) -> None:
+        """Delete a class from one case, whose undo log can bring it back."""
+        model = case.model
+        case.remove_class(number)
+        self.legend = case.legend
+        if model is self.model:
+            self.use_model(case.model)
+
+    def _set(self, name: str, value: Any) -> None:
+        for owner in (self, *self._cases()):
+            setattr(owner, name, value)
+        self.changed.emit()
