@@ -6,9 +6,11 @@ from qtpy.QtGui import QMouseEvent
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication, QFileDialog, QInputDialog, QMessageBox
 
+import stainsight as ss
 from stainsight.napari.panels.base import Fold
 from stainsight.napari.widgets import Dock
 
+QUICK = ss.RoiParams(prior="attention")  # most tests of the dock have no need of the network
 LEFT, NO_BUTTON = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton
 PLAIN, SHIFT, CONTROL = (
     getattr(Qt.KeyboardModifier, f"{n}Modifier") for n in ("No", "Shift", "Control")

@@ -1,5 +1,5 @@
 import pytest
-from driving import User
+from driving import QUICK, User
 from napari.utils.notifications import notification_manager
 
 
@@ -17,6 +17,7 @@ def notices(monkeypatch):
 def empty(make_napari_viewer, qtbot, notices, monkeypatch):
     """A user at a real viewer with the dock open. No error may go unread."""
     user = User(make_napari_viewer(show=True), qtbot, notices, monkeypatch)
+    user.bench.shared.use_params(QUICK)
     yield user
     user.settle()
     user.bench.close()

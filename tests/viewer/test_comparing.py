@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from driving import LEFT
+from driving import LEFT, QUICK
 from making import deepest, save
 from qtpy.QtCore import QPoint
 from qtpy.QtTest import QTest
@@ -74,7 +74,10 @@ def test_a_sweep_is_previewed_applied_and_exported(user, field, tmp_path):
     panel.values[0].value, panel.values[1].value = "0.1:0.9:5", "0, 6, 30"
     user.press(panel.run)
     expected = ss.sweep(
-        field.rgb, {"threshold": np.linspace(0.1, 0.9, 5), "smoothing": [0, 6, 30]}, field.tumour
+        field.rgb,
+        {"threshold": np.linspace(0.1, 0.9, 5), "smoothing": [0, 6, 30]},
+        field.tumour,
+        params=QUICK,
     )
     np.testing.assert_array_equal(user.layer("sweep").data, expected.masks)
     assert user.viewer.dims.current_step[:2] == expected.best()

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import tifffile
-from driving import LEFT, SHIFT
+from driving import LEFT, QUICK, SHIFT
 from making import cohort, deepest, dice, disc
 from qtpy.QtCore import Qt
 from qtpy.QtTest import QTest
@@ -155,12 +155,12 @@ def test_hints_and_corrections_teach_and_make_a_model(user, field):
     user.press(panel.learn)
     assert user.mask.sum() > corrected + 2000
     user.undo()
-    np.testing.assert_array_equal(user.mask, ss.find_rois(field.rgb).mask)
+    np.testing.assert_array_equal(user.mask, ss.find_rois(field.rgb, QUICK).mask)
     for button, point in ((panel.hint_in, stroma), (panel.hint_out, deepest(field.tumour))):
         user.press(button)
         user.drag(point)
     hints = user.case.hints
-    np.testing.assert_array_equal(user.mask, ss.find_rois(field.rgb, hints=hints).mask)
+    np.testing.assert_array_equal(user.mask, ss.find_rois(field.rgb, QUICK, hints=hints).mask)
     user.press(panel.make_model)
     (record,) = user.bench.model.info.trained_on
     assert (record["roi_pixels"], record["other_pixels"]) == ((hints > 0).sum(), (hints < 0).sum())
@@ -187,7 +187,7 @@ def test_training_from_layers_and_folders(user, field, fields, tmp_path):
 
 def reopened(user, rgb):
     user.viewer.layers.clear()
-    user.bench.shared.use_params(ss.RoiParams())
+    user.bench.shared.use_params(QUICK)
     user.bench.shared.use_model(None)
     user.viewer.add_image(rgb)
     user.settle()
@@ -256,7 +256,7 @@ def test_replaced_pixels_are_analysed_and_saved_as_the_new_image(user, field, tm
     flipped = field.rgb[::-1].copy()
     user.viewer.layers["field"].data = flipped
     user.settle()
-    np.testing.assert_array_equal(user.mask, ss.find_rois(flipped).mask)
+    np.testing.assert_array_equal(user.mask, ss.find_rois(flipped, QUICK).mask)
     user.press(user.tab("Correct").save, path=tmp_path / "w.stainsight")
     assert ss.load_work(tmp_path / "w.stainsight").image == ss.Case(flipped).image.fingerprint
 

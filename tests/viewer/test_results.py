@@ -5,6 +5,7 @@ import weakref
 import dask.array
 import numpy as np
 import pytest
+from driving import QUICK
 from magicgui.widgets import Container
 from making import corrupt_tile, deepest, pyramid
 from npe2 import PluginManifest
@@ -37,7 +38,7 @@ def gate(monkeypatch):
 
 
 def test_one_click_gives_every_layer_and_a_second_adds_none(user, field):
-    layers, found = list(user.viewer.layers), ss.find_rois(field.rgb)
+    layers, found = list(user.viewer.layers), ss.find_rois(field.rgb, QUICK)
     assert [layer.name for layer in layers] == ["field", *(f"field {role}" for role in ROLES)]
     assert [layer.name for layer in layers if layer.visible] == ["field", "field RoIs"]
     np.testing.assert_array_equal(user.desk.rois.data, found.labels)
@@ -115,7 +116,7 @@ def test_layers_of_any_form(empty, field, tmp_path, form):
         }
         empty.viewer.add_image(forms[form])
     empty.press(empty.tab("RoIs").run)
-    np.testing.assert_array_equal(empty.mask, ss.find_rois(rgb).mask)
+    np.testing.assert_array_equal(empty.mask, ss.find_rois(rgb, QUICK).mask)
 
 
 def test_each_image_and_plane_keeps_its_own_results(empty, fields):
@@ -123,7 +124,7 @@ def test_each_image_and_plane_keeps_its_own_results(empty, fields):
     for plane in (2, 0):
         empty.viewer.dims.set_current_step(0, plane)
         empty.press(empty.tab("RoIs").run)
-        np.testing.assert_array_equal(empty.mask, ss.find_rois(fields[plane].rgb).mask)
+        np.testing.assert_array_equal(empty.mask, ss.find_rois(fields[plane].rgb, QUICK).mask)
         assert empty.desk.rois.data_to_world((0, 0, 0))[0] == 5 * plane
     empty.use("paint")
     empty.drag((10, 10))
@@ -218,7 +219,7 @@ def test_the_scale_can_be_set_or_picked(user, field):
     assert user.header.objective.native.currentText() == "assumed"
     user.set(user.header.objective, 1.0)
     assert user.header.mpp.value == 1
-    np.testing.assert_array_equal(user.mask, ss.find_rois(field.rgb, mpp=1).mask)
+    np.testing.assert_array_equal(user.mask, ss.find_rois(field.rgb, QUICK, mpp=1).mask)
     user.set(user.header.mpp, 0.333)
     assert user.case.grid.mpp == 0.333
 
@@ -258,7 +259,7 @@ def test_stains_can_be_picked_locked_loaded_and_normalised(user, field, tmp_path
 def test_the_controls_start_at_the_defaults(empty):
     for title in ("Stains", "RoIs"):
         for name, control in empty.tab(title).form.controls.items():
-            default = ss.RoiParams().value(name)
+            default = QUICK.value(name)
             assert control.value == ("auto" if default is None else default), name
 
 

@@ -95,7 +95,9 @@ class Desk:
         if case.image_mpp is not None:
             return case.image_mpp, self.mpp_origin
         if case.model is not None and case.model.mpp:
-            return case.model.mpp, "assumed, as the model's"
+            return case.model.mpp, "taken from the model"
+        if case.found is not None and case.found.grid.estimated_mpp:
+            return case.found.grid.estimated_mpp, "an estimate"
         return ASSUMED_MPP, "assumed"
 
     def separate(self) -> None:

@@ -21,7 +21,9 @@ def open_viewer(path: Path | None = None, viewer: Any = None) -> tuple[Any, Any]
     _, dock = viewer.window.add_plugin_dock_widget(PLUGIN, "Workbench")
     if path is None:
         dock.open_tab("RoIs")
-        workbench(viewer).current().find()
+        bench = workbench(viewer)
+        bench.set_params({"prior": "attention"})  # the sample is benign
+        bench.current().find()
     return viewer, dock
 
 

@@ -10,12 +10,14 @@ from napari.utils.colormaps import Colormap
 
 from stainsight.analysis.found import Found
 from stainsight.analysis.settings import RoiParams
+from stainsight.attention.nuclei import DISORDER_PARTS
 from stainsight.core.arrays import Array
 from stainsight.core.grid import Grid
 from stainsight.napari.looks import label_colours
 from stainsight.napari.unreadable import striped_where_corrupt
 from stainsight.recognition.model import Model
-from stainsight.regions.classes import ONE_CLASS
+from stainsight.recognition.network import TISSUE_CLASSES
+from stainsight.regions.classes import ONE_CLASS, as_classes
 from stainsight.stains.density import render
 from stainsight.stains.result import Separated, Stains
 
@@ -61,12 +63,35 @@ def _conspicuity(channel: int) -> _Map:
     )
 
 
+def _disorder_part(index: int) -> _Map:
+    def pixels(found: Found) -> Array:
+        assert found.maps.disorder_parts is not None
+        return found.maps.disorder_parts[index] / np.float32(255)
+
+    return _Map(lambda f: f.maps.disorder_parts, _heat("viridis"), pixels)
+
+
+# The network's last class is glass, which no region is made of.
+TISSUE_LEGEND = as_classes(name for name in TISSUE_CLASSES if name != "glass")
+_TUMOUR_MAPS = {
+    **{f"disorder: {name}": _disorder_part(index) for index, name in enumerate(DISORDER_PARTS)},
+    "tissue classes": _Map(
+        lambda f: f.maps.tissue_classes,
+        {
+            "opacity": 0.55,
+            "colormap": label_colours(*(own.colour for own in TISSUE_LEGEND), "transparent"),
+            "features": {"class": ["", *TISSUE_CLASSES]},
+        },
+        kind=Labels,
+    ),
+}
 _MAPS = {
     "saliency": _Map(lambda f: f.maps.saliency, _heat("inferno")),
     "intensity conspicuity": _conspicuity(0),
     "colour conspicuity": _conspicuity(1),
     "orientation conspicuity": _conspicuity(2),
-    "disorder": _Map(lambda f: f.maps.disorder, _heat("viridis")),
+    "disorder": _Map(lambda f: f.maps.shown_disorder, _heat("viridis")),
+    **_TUMOUR_MAPS,
     "structures": _Map(lambda f: f.maps.structures, {"opacity": 0.5}, kind=Labels),
     "attention": _Map(lambda f: f.maps.attention, _heat("magma")),
     "score": _Map(lambda f: f.working_score, _heat("magma")),
@@ -88,8 +113,9 @@ _LIGHT_PIXELS = 512  # along the longer side; the light changes slowly
 
 def map_views(params: RoiParams, model: Model | None) -> list[str]:
     """The maps that a run with these settings makes."""
-    searches = model is not None and model.method == "textons"
-    return [view for view in _MAPS if searches or view not in _SEARCH_VIEWS]
+    absent = [] if model is not None and model.method == "textons" else list(_SEARCH_VIEWS)
+    absent += [] if params.prior == "tumour" else _TUMOUR_MAPS
+    return [view for view in _MAPS if view not in absent]
 
 
 def stain_views(names: tuple[str, ...]) -> tuple[str, ...]:

@@ -39,7 +39,7 @@ class Outlines:
         return choice.marks(self.content, grid)
 
 
-def read_outlines(path: Path, grid: Grid | None = None, image: Path | None = None) -> Outlines:
+def load_outlines(path: Path, grid: Grid | None = None, image: Path | None = None) -> Outlines:
     """Read a mask or annotations that were drawn on the file `image`."""
     with naming(path):
         result = read_labels(path) if has_suffix(path, (LABELS_ENDING,)) else None

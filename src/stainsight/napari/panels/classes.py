@@ -6,9 +6,10 @@ from qtpy.QtWidgets import QListWidget, QListWidgetItem
 
 from stainsight.io.formats import TRUTH_SUFFIXES
 from stainsight.napari.panels.base import Fold, Panel, button, column, guarded, row
+from stainsight.napari.views import TISSUE_LEGEND
 from stainsight.napari.workbench import Workbench
 from stainsight.regions.renumbering import Legend
-from stainsight.workflows.outlines import Outlines, read_outlines
+from stainsight.workflows.outlines import Outlines, load_outlines
 
 OUTLINE_FILES = " ".join(f"*{suffix}" for suffix in TRUTH_SUFFIXES)
 _NUMBER_KEYS = 9
@@ -90,7 +91,7 @@ class ClassList(Panel):
             desk.brush.choose_class(1)
 
     def _built_in(self) -> None:
-        self.bench.shared.add_classes(self.bench.current().case, ("tumour", "stroma"))
+        self.bench.shared.add_classes(self.bench.current().case, TISSUE_LEGEND)
 
     def _from_file(self) -> None:
         case = self.bench.current().case
@@ -99,4 +100,4 @@ class ClassList(Panel):
             self.bench.shared.add_classes(case, outlines.legend())
 
         if path := self.ask.file("Classes from a truth file", OUTLINE_FILES):
-            self.bench.jobs.start((case, "classes"), lambda _: read_outlines(path), add, "Reading")
+            self.bench.jobs.start((case, "classes"), lambda _: load_outlines(path), add, "Reading")

@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from stainsight.cohorts.exporting import export_rois
 from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError
 from stainsight.napari import brush
@@ -15,8 +16,8 @@ from stainsight.napari.review import Review
 from stainsight.napari.teaching import marked_desks, teach
 from stainsight.napari.workbench import Workbench
 from stainsight.regions.renumbering import renumbered
-from stainsight.workflows.exports import EXTRA_ENDINGS, export_rois, roi_files
-from stainsight.workflows.outlines import Outlines, named_classes, read_outlines
+from stainsight.workflows.exports import EXTRA_ENDINGS, roi_files
+from stainsight.workflows.outlines import Outlines, load_outlines, named_classes
 from stainsight.workflows.work import WORK_SUFFIX
 
 _PRESSED = "QPushButton:checked { background: palette(highlight); color: white; }"
@@ -202,7 +203,7 @@ class CorrectPanel(Panel):
         if path := self.ask.file("Outlines to edit", OUTLINE_FILES):
             self.bench.jobs.start(
                 (case, "outlines"),
-                lambda _: read_outlines(path, case.grid, case.file),
+                lambda _: load_outlines(path, case.grid, case.file),
                 partial(self._choose_classes, desk),
                 "Reading",
             )
