@@ -24,7 +24,7 @@ from stainsight.cohorts.records import (
     params_in,
     relative_path,
 )
-from stainsight.cohorts.results import PLAN, ResultsFolder, Truth, check_present
+from stainsight.cohorts.results import ResultsFolder, Truth, check_present
 from stainsight.cohorts.runner import run_cohort
 from stainsight.core.arrays import Array
 from stainsight.core.cache import Progress
@@ -95,7 +95,7 @@ class Project:
     @property
     def exists(self) -> bool:
         """Whether the folder holds any case, finished or not."""
-        return bool(self._results.records()) or (self.folder / PLAN).exists()
+        return self._results.exists()
 
     @property
     def names(self) -> list[str]:

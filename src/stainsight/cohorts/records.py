@@ -52,7 +52,7 @@ class Record(BaseModel, frozen=True):
     result: dict[str, Any]
     outputs: dict[str, tuple[int, str | None]]  # size and checksum, by what follows the stem
     source: Source | None = None  # version 1 kept none
-    review: Review = Review()
+    review: Review = Field(default_factory=Review)
     renewed: bool = False  # by learning, after the command that asked for it
 
     @property
@@ -87,12 +87,15 @@ class Record(BaseModel, frozen=True):
 
     def write(self, path: str | Path) -> None:
         """Replace the file."""
-        document = stamped(_KIND, _VERSION, self.model_dump(mode="json"))
+        document = stamped(_KIND, _VERSION, self.model_dump())
         write_text(path, json.dumps(document, indent=1), overwrite=True)
 
 
-def read_record(path: str | Path) -> Record | None:
-    """None if there is no whole record. One from a later release is refused, and so is kept."""
+def read_record(path: str | Path, like: Record | None = None) -> Record | None:
+    """None if there is no whole record. One from a later release is refused, and so is kept.
+
+    It shares the settings of `like` if they are the same, so that thousands stay cheap.
+    """
     try:
         with open(path, "rb") as file:  # noqa: PTH123 a project reads thousands, and this is quicker
             document = parse_json(file.read(min(os.fstat(file.fileno()).st_size, _LARGEST_RECORD)))
@@ -102,6 +105,8 @@ def read_record(path: str | Path) -> Record | None:
         return None
     with naming(path):
         content = unstamped(document, _KIND, _VERSION)
+    if like is not None and content.get("settings") == like.settings:
+        content["settings"] = like.settings
     try:
         return Record.model_validate(_from_first(content) if document["version"] == 1 else content)
     except (ValidationError, KeyError, TypeError, AttributeError):

@@ -128,20 +128,24 @@ class ResultsFolder:
     def records(self) -> dict[str, Record]:
         """Those of `find`, by name and in order, without those of a results folder inside."""
         with self._reading:
-            known, self._read = self._read, {}
+            known, self._read, last = self._read, {}, None
             for name, entry in _record_files(self.path):
                 with suppress(FileNotFoundError):
                     state = entry.stat()
                     stamp = (state.st_mtime_ns, state.st_size, state.st_ino)
                     fresh = name in known and known[name][0] == stamp
-                    self._read[name] = known[name] if fresh else (stamp, read_record(entry.path))
+                    last = known[name][1] if fresh else read_record(entry.path, like=last)
+                    self._read[name] = stamp, last
             return {
                 name: record
                 for name, (_, record) in sorted(self._read.items())
-                if record
-                and "roi_fraction" in record.result
-                and record.image.count("/") == name.count("/")
+                if record and _is_case(name, record)
             }
+
+    def exists(self) -> bool:
+        """Whether there is any case, finished or not."""
+        found = ((name, read_record(entry.path)) for name, entry in _record_files(self.path))
+        return (self.path / PLAN).exists() or any(_is_case(*own) for own in found)
 
     def newest_first(self) -> list[Record]:
         """The records, by when they were written."""
@@ -218,7 +222,7 @@ class ResultsFolder:
                 columns = ["image", "cause"]
                 write_table(draft.with_name(FAILED), columns, failed, plan.settings, overwrite=True)
             if plan.unfinished or plan.taught or plan.truth:
-                document = stamped(_KIND, _VERSION, plan.model_dump(mode="json"))
+                document = stamped(_KIND, _VERSION, plan.model_dump())
                 write_text(draft, json.dumps(document, indent=1), overwrite=True)
             for name in replaced:
                 if not draft.with_name(name).exists():
@@ -263,6 +267,13 @@ def check_present(case: Input) -> None:
             f"{case.image.parent}. Say where the images are: with Locate images in the dock, "
             "`stainsight view --images`, or `open_project(folder, images)`."
         )
+
+
+def _is_case(name: str, record: Record | None) -> bool:
+    """Other commands write records too, and so does a run into a folder further down."""
+    return bool(
+        record and "roi_fraction" in record.result and record.image.count("/") == name.count("/")
+    )
 
 
 def _row(name: str, record: Record) -> dict[str, Any]:
