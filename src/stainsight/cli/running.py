@@ -64,7 +64,7 @@ class Tally:
                 + (f"; {len(self.problems)} failed" if self.problems else "")
                 + (f". Results are in {output}." if output else ".")
             )
-        for note in (*notes, _scale_note(job, [outcome.result for outcome in self.done])):
+        for note in (*notes, *_scale_notes(job, [outcome.result for outcome in self.done])):
             if note:
                 say(note)
         return int(bool(self.problems))
@@ -118,13 +118,18 @@ class _CompileNotice(event.Listener):
         pass
 
 
-def _scale_note(job: Job, results: Sequence[dict[str, Any]]) -> str:
-    if not (count := sum(result.get("mpp_assumed", False) for result in results)):
-        return ""
-    taken = f"{ASSUMED_MPP} µm/px was taken"
+def _scale_notes(job: Job, results: Sequence[dict[str, Any]]) -> list[str]:
+    estimated = sum(result.get("mpp_estimated", False) for result in results)
+    assumed = sum(result.get("mpp_assumed", False) for result in results) - estimated
+    usual = f"{ASSUMED_MPP} µm/px"
     if job.model and job.model.mpp:
-        taken = f"the model's own, {job.model.mpp:.3g} µm/px, was taken"
-    return f"{count} had no scale, so {taken}. Give --mpp to set it."
+        usual = f"the model's own, {job.model.mpp:.3g} µm/px,"
+    counts = {"one was estimated from the tissue": estimated, f"{usual} was taken": assumed}
+    return [
+        f"{count} had no scale, so {how}. Give --mpp to set it, and to get areas in µm²."
+        for how, count in counts.items()
+        if count
+    ]
 
 
 event.register("numba:compile", _CompileNotice())

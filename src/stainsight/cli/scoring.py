@@ -11,7 +11,7 @@ import imagecodecs
 import numpy as np
 
 from stainsight.analysis.one_call import find_rois
-from stainsight.analysis.settings import save_params
+from stainsight.analysis.settings import RoiParams, save_params
 from stainsight.cli.options import Classes, Settings
 from stainsight.cli.running import Tally, assignments, follow, make_job, say
 from stainsight.cohorts import scoring
@@ -43,14 +43,21 @@ _OTHER_TITLES = {
 
 
 def demo(output: Path) -> int:
-    sample = samples.skin()
-    found = find_rois(sample.rgb, mpp=sample.mpp)
-    picture = output / "skin-overlay.png"
-    marks = truth_marks(sample.truth, found.grid)
-    write_bytes(picture, bytes(imagecodecs.png_encode(overlay(found, marks))), overwrite=True)
-    print(f"Skin sample, untrained, against its {sample.truth_name}:")
-    _print_scores([compare_result(found, sample.truth)])
-    print(f"Wrote {picture}: green is a hit, red a false alarm and blue a miss.")
+    shown = {
+        "carcinoma": (
+            "tumour",
+            "Tumour, by the built-in network (its training included synthetic fields)",
+        ),
+        "skin": ("attention", "Cellular regions, by attention alone (the skin has no tumour)"),
+    }
+    for name, (prior, title) in shown.items():
+        sample, picture = getattr(samples, name)(), output / f"{name}-overlay.png"
+        found = find_rois(sample.rgb, RoiParams(prior=prior), sample.mpp)
+        marks = truth_marks(sample.truth, found.grid)
+        write_bytes(picture, bytes(imagecodecs.png_encode(overlay(found, marks))), overwrite=True)
+        print(f"{title}, against the {name} sample's {sample.truth_name}:")
+        _print_scores([compare_result(found, sample.truth)])
+        print(f"Wrote {picture}: green is a hit, red a false alarm and blue a miss.\n")
     return 0
 
 
