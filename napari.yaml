@@ -6,6 +6,9 @@ contributions:
     - id: napari-stainsight.dock
       python_name: stainsight.napari.widgets:Dock
       title: Workbench
+    - id: napari-stainsight.project
+      python_name: stainsight.napari.widgets:ReviewFolder
+      title: Run and review a folder
     - id: napari-stainsight.separate
       python_name: stainsight.napari.widgets:SeparateStains
       title: Separate stains
@@ -38,6 +41,7 @@ contributions:
       title: Open the synthetic carcinoma sample
   widgets:
     - {command: napari-stainsight.dock, display_name: Workbench}
+    - {command: napari-stainsight.project, display_name: Run and review a folder}
     - {command: napari-stainsight.separate, display_name: Separate stains}
     - {command: napari-stainsight.find, display_name: Find RoIs}
     - {command: napari-stainsight.compare, display_name: Compare with ground truth}

@@ -72,6 +72,7 @@ class User:
         self._patch.setattr(QInputDialog, "getText", lambda *_, **__: (text, text is not None))
         for dialog in ("getOpenFileName", "getSaveFileName"):
             self._patch.setattr(QFileDialog, dialog, lambda *_: (str(path or ""), ""))
+        self._patch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(path or ""))
         owner = button.parent
         while owner is not None:
             if isinstance(owner, Fold):

@@ -30,14 +30,21 @@ _SETTINGS, _CLASSES = Settings(), Classes()
 
 
 @app.command
-def view(path: Path | None = None) -> None:
-    """Open napari with the dock, on an image or slide, or on the skin sample."""
+def view(
+    path: Path | None = None,
+    *,
+    output: OptionalOutput = None,
+    model: ModelFile = None,
+    mpp: Annotated[float | None, Parameter(help="µm a pixel, in place of the files'.")] = None,
+    images: Annotated[Path | None, Parameter(help="Where a project's images are now.")] = None,
+) -> None:
+    """Open napari with the dock: on an image, a slide, a folder of them, or a folder of results."""
     if not has_display():
         raise StainsightError("There is no display to open napari on. Try `stainsight find`.")
     with quick_imports():
         from stainsight.napari.launch import run_viewer
 
-    run_viewer(path)
+    run_viewer(path, output=output, images=images, model=model, mpp=mpp)
 
 
 @app.command

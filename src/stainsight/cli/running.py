@@ -121,10 +121,12 @@ class _CompileNotice(event.Listener):
 def _scale_notes(job: Job, results: Sequence[dict[str, Any]]) -> list[str]:
     estimated = sum(result.get("mpp_estimated", False) for result in results)
     assumed = sum(result.get("mpp_assumed", False) for result in results) - estimated
-    usual = f"{ASSUMED_MPP} µm/px"
+    counts = {
+        "one was estimated from the tissue": estimated,
+        f"{ASSUMED_MPP} µm/px was taken": assumed,
+    }
     if job.model and job.model.mpp:
-        usual = f"the model's own, {job.model.mpp:.3g} µm/px,"
-    counts = {"one was estimated from the tissue": estimated, f"{usual} was taken": assumed}
+        counts = {f"the model's own, {job.model.mpp:.3g} µm/px, was taken": estimated + assumed}
     return [
         f"{count} had no scale, so {how}. Give --mpp to set it, and to get areas in µm²."
         for how, count in counts.items()

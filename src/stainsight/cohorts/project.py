@@ -206,7 +206,7 @@ class Project:
         images : path, or several
             Images, slides or folders of them.
         params, model, mpp : optional
-            As for `find_rois`. By default, what the project's last cases were run with.
+            As for `find_rois`. Given neither `params` nor `model`, it goes on with its own.
 
         Returns
         -------
@@ -239,7 +239,7 @@ class Project:
         Parameters
         ----------
         params, model, mpp : optional
-            As for `find_rois`. By default, what the project's last cases were run with.
+            As for `find_rois`. Given neither `params` nor `model`, it goes on with its own.
         again : bool
             Whether to run every case that is not reviewed. Each keeps its marks.
         progress : callable, optional
@@ -377,8 +377,7 @@ class Project:
         check_mpp(mpp)
         settings = self._settings()
         if params is None and model is None and settings:
-            params = params_in(settings)
-        model = model or self._required_model()
+            params, model = params_in(settings), self._required_model()
         return FindJob(
             params=settings_for(params, model),
             model=model,
@@ -473,6 +472,14 @@ def open_project(folder: str | Path, images: str | Path | None = None) -> Projec
         )
     project._results.mend_summary()
     return project
+
+
+def project_of(folder: Path, output: Path, **settings: Any) -> tuple[Project, list[str]]:
+    """A folder of results as it is, or one of images added to `output`."""
+    if Project(folder).exists:
+        return open_project(folder), []
+    passed_over = Project(output).add(folder, **settings)
+    return open_project(output), passed_over
 
 
 def usual_results_folder(images: Path) -> Path:

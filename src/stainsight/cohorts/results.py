@@ -256,17 +256,7 @@ def write_result(
     crops, extras = settings.get("crops", False), settings.get("extras", ())
     figures = export_rois(found, stem, crops=crops, extras=extras, **lines)
     doubt = found.working_uncertainty[found.maps.tissue]
-    return (
-        figures
-        | scale_source(found)
-        | {"doubt": round(float(doubt.mean(dtype=float)), 6) if doubt.size else 0.0}
-    )
-
-
-def scale_source(found: Found) -> dict[str, bool]:
-    """Whether the image had no scale; and if so, whether one was estimated from its tissue."""
-    from_tissue = found.grid.estimated_mpp is not None and not (found.model and found.model.mpp)
-    return {"mpp_assumed": found.grid.mpp_assumed, "mpp_estimated": from_tissue}
+    return figures | {"doubt": round(float(doubt.mean(dtype=float)), 6) if doubt.size else 0.0}
 
 
 def check_present(case: Input) -> None:

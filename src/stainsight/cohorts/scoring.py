@@ -15,7 +15,7 @@ from stainsight.cohorts.jobs import Job, Outcome
 from stainsight.cohorts.names import named_for
 from stainsight.cohorts.project import Project
 from stainsight.cohorts.report import Scored, html_report
-from stainsight.cohorts.results import ResultsFolder, scale_source
+from stainsight.cohorts.results import ResultsFolder
 from stainsight.core.errors import StainsightError, naming
 from stainsight.evaluation.agreement import paired
 from stainsight.evaluation.class_scores import ClassScores, count_classes
@@ -62,7 +62,11 @@ class EvaluateJob(ScoringJob):
         if stem is not None:
             picture = imagecodecs.jpeg8_encode(overlay(found, pair, _PICTURE_SIDE), level=80)
             write_bytes(f"{stem}{_PICTURE}", bytes(picture), overwrite=True)
-        result: dict[str, Any] = review | scale_source(found)
+        scale = {
+            "mpp_assumed": found.grid.mpp_assumed,
+            "mpp_estimated": bool(found.grid.estimated_mpp),
+        }
+        result: dict[str, Any] = review | scale
         if len(pair.classes) > 1:
             confusion = count_classes(pair.first, pair.second, pair.classes).confusion
             result |= {"classes": pair.classes, "confusion": confusion.tolist()}

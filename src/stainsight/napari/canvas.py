@@ -42,6 +42,19 @@ def take_gl_context(viewer: Any) -> None:
         _canvas(viewer).native.makeCurrent()
 
 
+def focus_canvas(viewer: Any) -> None:
+    """Send the keys to the canvas, whatever box was typed in last."""
+    with suppress(AttributeError, RuntimeError):
+        _canvas(viewer).native.setFocus()
+
+
+def drop_area(viewer: Any) -> Any:
+    """The widget that takes the files that are dropped on the canvas; None with no window."""
+    with suppress(AttributeError, RuntimeError):
+        return viewer.window._qt_viewer
+    return None
+
+
 class ScaleBar:
     """Makes napari's scale bar read µm on an image that lies in the viewer in pixels.
 

@@ -6,6 +6,7 @@ from stainsight.napari.panels.base import Panel, Tabs
 from stainsight.napari.panels.compare import ComparePanel
 from stainsight.napari.panels.correct import CorrectPanel
 from stainsight.napari.panels.header import Header
+from stainsight.napari.panels.project import ProjectPanel
 from stainsight.napari.panels.rois import RoisPanel
 from stainsight.napari.panels.stains import StainsPanel
 from stainsight.napari.panels.sweep import SweepPanel
@@ -13,6 +14,7 @@ from stainsight.napari.panels.train import TrainPanel
 from stainsight.napari.workbench import workbench
 
 _PANELS: dict[str, Any] = {
+    "Project": ProjectPanel,
     "Stains": StainsPanel,
     "RoIs": RoisPanel,
     "Correct": CorrectPanel,
@@ -34,11 +36,19 @@ class Dock(Panel):
         self.tabs = Tabs(self.panels)
         self.add(self.header, self.tabs)
         self.native.setMinimumWidth(390)
+        if "Project" in self.panels:
+            self.panels["Project"].take_drops(self.native, lambda: self.open_tab("Project"))
+            if self.bench.desk and not self.panels["Project"].study.project:
+                self.open_tab("Stains")
 
     def open_tab(self, title: str) -> Any:
         """Bring a step to the front, and return its panel."""
         self.tabs.pages.setCurrentIndex(self.TITLES.index(title))
         return self.panels[title]
+
+
+class ReviewFolder(Dock):
+    TITLES = ("Project", "RoIs", "Correct")
 
 
 class SeparateStains(Dock):

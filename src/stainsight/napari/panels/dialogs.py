@@ -38,6 +38,11 @@ class Dialogs:
         name, _ = QFileDialog.getOpenFileName(self._parent, title, str(self._folder()), patterns)
         return Path(name) if name else None
 
+    def folder(self, title: str) -> Path | None:
+        """An existing folder."""
+        name = QFileDialog.getExistingDirectory(self._parent, title, str(self._folder()))
+        return Path(name) if name else None
+
     def new_file(self, title: str, suffix: str) -> Path | None:
         """A file that may be written. If it exists, the user has agreed to replace it."""
         if (path := self._typed_name(title, suffix)) is None or path.suffix:

@@ -1,0 +1,376 @@
+"""A project in the viewer: one case in view, the next loaded ahead, and the last being saved."""
+
+import weakref
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from psygnal import Signal
+from qtpy.QtCore import QTimer
+from qtpy.QtWidgets import QApplication
+
+from stainsight.cohorts.project import CaseSummary, Project, review_rank
+from stainsight.cohorts.project_case import ProjectCase
+from stainsight.cohorts.records import ReviewStatus
+from stainsight.core.cache import Progress
+from stainsight.core.errors import StainsightError
+from stainsight.napari.brush import Tool
+from stainsight.napari.canvas import focus_canvas
+from stainsight.napari.jobs import report_error, tell
+from stainsight.napari.workbench import Workbench
+from stainsight.regions.choice import ClassChoice
+
+ORDERS: dict[str, Callable[[CaseSummary], Any]] = {
+    "Least sure first": review_rank,
+    "By name": lambda case: case.name,
+    "Most RoI first": lambda case: -(case.roi_fraction or 0),
+    "Most changed first": lambda case: -case.changed_fraction,
+    "Flagged first": lambda case: (case.status not in ("flagged", "failed"), review_rank(case)),
+}
+REVIEWED_KEY, FLAG_KEY = "D", "Q"  # napari's polygon tool has Enter, and its fill has F
+_POLL_MS = 1500
+_STUDIES: "weakref.WeakKeyDictionary[Workbench, Study]" = weakref.WeakKeyDictionary()
+
+
+def study(bench: Workbench) -> "Study":
+    """The viewer's one study. It outlives any widget, so closing the dock loses nothing."""
+    if bench not in _STUDIES:
+        _STUDIES[bench] = Study(bench)
+    return _STUDIES[bench]
+
+
+@dataclass(frozen=True)
+class _Opened:
+    case: ProjectCase
+    left_over: frozenset[Path]  # the autosaves of its image that were there before
+
+
+class Study:
+    """`cases` keep their order while they are reviewed, so that a step back finds the last one."""
+
+    changed = Signal()
+
+    def __init__(self, bench: Workbench) -> None:
+        self._bench = weakref.proxy(bench)
+        self.project: Project | None = None
+        self.cases: list[CaseSummary] = []
+        self.order = next(iter(ORDERS))
+        self.selected: str | None = None  # the case in view, or on its way there
+        self.problem = ""  # why it is not
+        self._in_view: _Opened | None = None
+        self._in_hand: tuple[Tool, int] | None = None  # and the size of its brush
+        self._ahead: dict[str, Future[_Opened]] = {}
+        self._saving: dict[str, tuple[Future[None], ReviewStatus, str]] = {}
+        self._opener = ThreadPoolExecutor(1, "stainsight-open")
+        self._saver = ThreadPoolExecutor(1, "stainsight-save")  # no save is ever cancelled
+        self._poll = QTimer(interval=_POLL_MS)
+        self._poll.timeout.connect(self.refresh)
+        bench.changed.connect(self._notice_removal)
+        QApplication.instance().aboutToQuit.connect(self.close)
+
+    @property
+    def case(self) -> ProjectCase | None:
+        """The case in view."""
+        return self._in_view.case if self._in_view else None
+
+    @property
+    def is_running(self) -> bool:
+        """Whether cases are being run, or learned from."""
+        return bool(self._bench.jobs.is_running((self, "run")))
+
+    def open(self, project: Project, passed_over: Sequence[str] = ()) -> None:
+        """List a project's cases, show the first that awaits review, and run any new ones."""
+        self.close()
+        self.project = project
+        viewer = self._bench.viewer
+        for key, action in {
+            REVIEWED_KEY: lambda: self.finish("reviewed"),
+            FLAG_KEY: lambda: self.finish("flagged"),
+            "PageDown": lambda: self.step(1),
+            "PageUp": lambda: self.step(-1),
+        }.items():
+            viewer.bind_key(key, _key_slot(action), overwrite=True)
+        self._list(project.cases(), sort=True)
+        self._poll.start()
+        if any(case.status == "new" for case in self.cases):
+            self.run()
+            tell(" ".join([f"The results go to {project.folder}.", *passed_over]))
+        elif self.selected is None and self.cases:
+            self.go(self.cases[0].name)
+
+    def close(self) -> None:
+        """Save the case in view, and wait until everything is on disk."""
+        self._poll.stop()
+        self._bench.jobs.cancel(lambda key: key[0] is self)
+        self._leave()
+        self._wait_for_saves()
+        self.project, self.cases, self.selected, self.problem = None, [], None, ""
+        self._ahead = {}
+
+    def refresh(self, *, sort: bool = False) -> None:
+        """Look at the folder again. Another viewer, or a command, may be at work in it."""
+        if self._bench.viewer is None:
+            self._poll.stop()
+        elif (project := self.project) and (
+            sort or not self._bench.jobs.is_running((self, "list"))
+        ):
+            saving = dict(self._saving)
+            self._bench.jobs.start(
+                (self, "list"),
+                lambda _: ([own for own in saving.values() if own[0].done()], project.cases()),
+                lambda outcome: self._listed(*outcome, sort=sort),
+            )
+
+    def sort(self, order: str) -> None:
+        """Choose one of `ORDERS`."""
+        self.order = order
+        self._list(self.cases, sort=True)
+
+    def go(self, name: str) -> None:
+        """Put a case in view, in the place of the last. What was done to that is saved."""
+        if self.case is not None and self.case.name == name:
+            return
+        self._leave()
+        self.selected, self.problem = name, ""
+        opening = self._ahead.pop(name, None) or self._opener.submit(self._open, name)
+        if opening.done():
+            self._show(name, opening)
+        else:
+            self._bench.jobs.start(
+                (self, "open"), lambda _: wait([opening]), lambda _: self._show(name, opening)
+            )
+        self.changed.emit()
+
+    def step(self, by: int) -> None:
+        """Go down or up the list."""
+        names = [case.name for case in self.cases]
+        if self.selected in names and 0 <= (index := names.index(self.selected) + by) < len(names):
+            self.go(names[index])
+
+    def finish(self, status: ReviewStatus) -> None:
+        """Save the case in view with a status, and go to the next that awaits review."""
+        desk = self._bench.desk
+        if self.case is None or desk is None or desk.case is not self.case:
+            raise StainsightError("No case of a project is in view. Click one in its list.")
+        if self._bench.jobs.is_running((self.case, "run")) and desk.is_outdated:
+            raise StainsightError("The RoIs are still being updated. Look at them, then try again.")
+        if (following := self._next_to_review()) is not None:
+            self._leave(status)
+            self.go(following)
+            return
+        self._save(status)
+        if not any(case.status == "new" for case in self.cases):
+            tell(f"That was the last case. The table is {self._project().folder / 'summary.csv'}.")
+
+    def run(self, *, again: bool = False) -> None:
+        """Run the new and failed cases; or `again`, all but the reviewed, as the one in view is."""
+        project, settings = self._project(), dict[str, Any]()
+        if again and (case := self.case) is not None:
+            settings = {"params": case.params, "model": case.model, "mpp": case.manual_mpp}
+        self._start(
+            "Running",
+            lambda progress: project.run(**settings, again=again, progress=progress),
+            renews=again,
+        )
+
+    def learn(self) -> None:
+        """Add the reviewed cases to the model, and renew the others."""
+        project = self._project()
+        self._start("Learning", lambda progress: project.learn(progress=progress), renews=True)
+
+    def locate(self, images: Path) -> None:
+        """Look for the missing images in a folder."""
+        project = self._project()
+
+        def done(missing: list[str]) -> None:
+            self._ahead = {}
+            if self.case is None and self.selected is not None:
+                self.go(self.selected)
+            if missing:
+                raise StainsightError(f"{images} has no image for: {', '.join(missing[:10])}.")
+
+        self._bench.jobs.start((self, "locate"), lambda _: project.locate(images), done, "Looking")
+
+    def set_truth(self, masks: Path, choice: ClassChoice, unclear: Callable[[str], None]) -> None:
+        """Give each case its mask from a folder. `unclear` is told if that cannot be done."""
+        project = self._project()
+
+        def work(_: object) -> list[str] | str:
+            try:
+                return project.set_truth(masks, choice)
+            except StainsightError as error:
+                return str(error)
+
+        def done(problems: list[str] | str) -> None:
+            if isinstance(problems, str):
+                unclear(problems)
+                return
+            self._ahead = {}
+            if self.case is not None:
+                self.case.truth = project.truths().get(self.case.name)
+            self.changed.emit()
+            _report(problems)
+
+        self._bench.jobs.start((self, "truth"), work, done, "Pairing")
+
+    def _project(self) -> Project:
+        if self.project is None:
+            raise StainsightError("No project is open. Open a folder of images, or of results.")
+        return self.project
+
+    def _start(self, title: str, run: Callable[[Progress], list[str]], *, renews: bool) -> None:
+        if renews and self.case is not None and self.case.unsaved:
+            self._save(None)
+
+        def work(progress: Progress) -> list[str]:
+            self._wait_for_saves()
+            return run(progress)
+
+        def done(problems: list[str]) -> None:
+            if renews and not (self.case and self.case.unsaved):
+                self._leave()
+                self.selected, self._ahead = None, {}
+            self._list(self._project().cases(), sort=True)
+            if self.selected is None and self.cases:
+                self.go(self.cases[0].name)
+            _report(problems)
+
+        self._bench.jobs.start((self, "run"), work, done, title)
+        self.changed.emit()
+
+    def _listed(self, saved: list[Any], cases: list[CaseSummary], *, sort: bool) -> None:
+        self._saving = {name: own for name, own in self._saving.items() if own not in saved}
+        self._list(cases, sort=sort)
+
+    def _list(self, cases: list[CaseSummary], *, sort: bool = False) -> None:
+        """A case that is being saved shows as it will be. New results find their place."""
+        cases = [
+            replace(case, status=own[1], note=own[2])
+            if (own := self._saving.get(case.name))
+            else case
+            for case in cases
+        ]
+        places = {case.name: index for index, case in enumerate(self.cases) if case.status != "new"}
+        if sort or any(case.name not in places for case in cases if case.status != "new"):
+            self.cases = sorted(cases, key=ORDERS[self.order])
+        else:
+            self.cases = sorted(cases, key=lambda case: places.get(case.name, len(cases)))
+        if self.selected is None and (first := self._next_to_review()) is not None:
+            self.go(first)
+        self.changed.emit()
+
+    def _next_to_review(self) -> str | None:
+        """The next down the list, and then from its top."""
+        names = [case.name for case in self.cases]
+        start = names.index(self.selected) + 1 if self.selected in names else 0
+        others = self.cases[start:] + self.cases[: max(start - 1, 0)]
+        return next((case.name for case in others if case.status == "proposed"), None)
+
+    def _open(self, name: str) -> _Opened:
+        if saving := self._saving.get(name):
+            wait([saving[0]])
+        case = self._project().open(name)
+        _ = case.labels  # which the layer will want at once
+        return _Opened(case, frozenset(case.left_over()))
+
+    def _show(self, name: str, opening: Future[_Opened]) -> None:
+        if name != self.selected or self.case is not None:
+            return
+        try:
+            opened = opening.result()
+        except StainsightError as error:
+            self.problem = str(error)
+            self.changed.emit()
+            return
+        if not self._project().is_current(opened.case):  # it was renewed after it was loaded
+            self.go(name)
+            return
+        desk = self._bench.open_case(opened.case)
+        if self._in_hand is not None:
+            tool, desk.rois.brush_size = self._in_hand
+            desk.take(tool)
+        opened.case.saved(opened.case.snapshot())  # classes that came with the viewer are no work
+        self._in_view = opened
+        self._bench.viewer.fit_to_view()
+        focus_canvas(self._bench.viewer)
+        self.changed.emit()
+        self._load_ahead()
+
+    def _load_ahead(self) -> None:
+        names = [case.name for case in self.cases if case.status not in ("new", "failed")]
+        below = names[names.index(self.selected) + 1 :][:1] if self.selected in names else []
+        wanted = dict.fromkeys(name for name in (self._next_to_review(), *below) if name)
+        self._ahead = {
+            name: self._ahead.get(name) or self._opener.submit(self._open, name) for name in wanted
+        }
+
+    def _notice_removal(self) -> None:
+        """The user may delete the image's layer, or close the window."""
+        if self.case and not any(desk.case is self.case for desk in self._bench.desks.values()):
+            self._leave()
+            self.changed.emit()
+
+    def _leave(self, status: ReviewStatus | None = None) -> None:
+        if (opened := self._in_view) is None:
+            return
+        self._in_view, desk = None, self._bench.desk
+        if desk and desk.case is opened.case and desk.rois is not None:
+            tool = desk.brush.tool
+            self._in_hand = (tool, desk.rois.brush_size) if tool and tool.role == "RoIs" else None
+        self._bench.close_case(opened.case)  # which autosaves, in case the save below fails
+        if status or opened.case.unsaved:
+            self._submit(opened, status, closed=True)
+
+    def _save(self, status: ReviewStatus | None) -> None:
+        assert self._in_view is not None
+        self._bench.current().absorb()
+        self._submit(self._in_view, status, closed=False)
+
+    def _submit(self, opened: _Opened, status: ReviewStatus | None, *, closed: bool) -> None:
+        case, project, jobs = opened.case, self._project(), self._bench.jobs
+        save = case.plan_save(status)
+
+        def work() -> None:
+            try:
+                saved = save()
+            except StainsightError as error:
+                kept = " Your edits were kept, and are offered when you open it." * case.unsaved
+                raise StainsightError(f"{error}{kept}") from error
+            if closed:
+                for path in set(case.left_over()) - opened.left_over:
+                    case.discard(path)
+                case.close()
+            else:
+                jobs.post(lambda: case.saved(saved))
+            project.write_summary()
+
+        def done(_: object) -> None:
+            self.refresh()
+            future.result()
+
+        future = self._saver.submit(work)
+        self._saving[case.name] = future, status or case.status, case.note  # type: ignore[assignment]
+        self._ahead.pop(case.name, None)
+        jobs.start(("save", future), lambda _: wait([future]), done)
+        self._list(self.cases)
+
+    def _wait_for_saves(self) -> None:
+        self._saver.submit(int).result()
+
+
+def _key_slot(action: Callable[[], None]) -> Callable[[Any], None]:
+    def slot(viewer: Any) -> None:
+        try:
+            action()
+        except StainsightError as error:
+            report_error(error)
+
+    return slot
+
+
+def _report(problems: list[str]) -> None:
+    if problems:
+        more = f" And {len(problems) - 3} more." if problems[3:] else ""
+        raise StainsightError(" ".join(problems[:3]) + more)

@@ -1,0 +1,126 @@
+"""The Project tab: a folder is run, reviewed and learned from, and nothing is lost."""
+
+import gc
+import weakref
+
+import numpy as np
+import pytest
+from commanding import run, summary
+from making import cohort
+from qtpy.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
+from qtpy.QtGui import QDragEnterEvent, QDropEvent
+from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QApplication
+
+import stainsight as ss
+from stainsight.napari.launch import open_viewer
+
+
+@pytest.fixture
+def folders(tmp_path):
+    return cohort(tmp_path, [ss.synthetic_field((192, 224), seed=seed) for seed in range(20, 24)])
+
+
+@pytest.fixture
+def tab(empty):
+    yield (panel := empty.tab("Project"))
+    panel.study.close()
+
+
+def drop(widget, folder):
+    data = QMimeData()
+    data.setUrls([QUrl.fromLocalFile(str(folder))])
+    rest = (Qt.DropAction.CopyAction, data, Qt.MouseButton.LeftButton, Qt.KeyboardModifier(0))
+    QApplication.sendEvent(widget, QDragEnterEvent(QPoint(5, 5), *rest))
+    QApplication.sendEvent(widget, QDropEvent(QPointF(5, 5), *rest))
+    QTest.qWait(5)
+
+
+def erase_something(user):
+    user.use("erase")
+    user.desk.rois.brush_size = 30
+    inside = np.argwhere(user.mask)[np.count_nonzero(user.mask) // 2]
+    before = np.count_nonzero(user.mask)
+    user.drag(inside, inside + 2)
+    assert np.count_nonzero(user.mask) < before
+    return user.case.name, np.count_nonzero(user.mask)
+
+
+def test_a_study_from_a_dropped_folder_to_its_table(empty, tab, folders, tmp_path):
+    user, out = empty, tmp_path / "images-results"
+    (folders[0] / "bad.png").write_bytes(b"no picture")
+    drop(user.dock.native, folders[0])
+    user.settle()
+    assert "bad.png" in user.errors()[0]
+    assert tab.line.text() == "images-results: 4 proposed, 1 failed."
+    user.press(tab.truth, path=folders[1])
+    assert "bad.png" in user.errors()[0]
+    assert user.case.truth.path.name == f"{user.case.name}_mask.png"
+    first, area = erase_something(user)
+    gone = weakref.ref(user.case)
+    user.key("D")
+    second = user.case.name
+    assert [layer.name for layer in user.viewer.layers][:2] == [second, f"{second} RoIs"]
+    assert (user.case.truth.path.name, user.desk.rois.mode) == (f"{second}_mask.png", "erase")
+    QTest.keyClicks(tab.note.native, "<b>fold")
+    user.key("Q")
+    user.press(tab.learn)
+    assert len(user.case.model.lessons) == 1
+    rows = summary(out)
+    assert (rows[first]["status"], float(rows[first]["roi_area_px"])) == ("reviewed", area)
+    assert (rows[second]["status"], rows[second]["note"]) == ("flagged", "<b>fold")
+    user.key("D")
+    user.key("D")
+    assert "That was the last case" in user.errors("info")[-1]
+    assert [row["status"] for row in summary(out).values()].count("reviewed") == 3
+    assert not list((tmp_path / "autosave").glob("*.stainsight"))
+    gc.collect()
+    assert gone() is None
+
+
+def test_no_way_of_leaving_a_case_loses_its_marks(empty, tab, folders, tmp_path):
+    user, out = empty, tmp_path / "out"
+    assert run("find", folders[0], "-o", out, "--set", "prior=attention") == 0
+    user.press(tab.choose, path=out)
+    untouched = user.case.name
+    user.key("PageDown")
+    stepped = erase_something(user)
+    user.key("PageDown")
+    deleted = erase_something(user)
+    user.viewer.layers.clear()
+    tab.study.step(1)
+    user.settle()
+    closed = erase_something(user)
+    tab.study.close()
+    for name, area in (stepped, deleted, closed):
+        assert (summary(out)[name]["status"], float(summary(out)[name]["roi_area_px"])) == (
+            "proposed",
+            area,
+        )
+    assert not (out / f"{untouched}.stainsight").exists()
+
+
+def test_marks_that_lose_to_another_viewer_are_offered_back(empty, tab, folders, tmp_path):
+    user, out = empty, tmp_path / "out"
+    assert run("find", folders[0], "-o", out, "--set", "prior=attention") == 0
+    user.press(tab.choose, path=out)
+    name, area = erase_something(user)
+    ss.open_project(out).open(name).save(status="reviewed")
+    user.key("D")
+    assert "someone else" in user.errors()[0]
+    user.key("PageUp")
+    user.press(user.status.restore)
+    user.key("D")
+    assert float(summary(out)[name]["roi_area_px"]) == area
+
+
+def test_view_names_a_missing_image_until_it_is_located(empty, tab, folders, tmp_path):
+    assert run("find", folders[0], "-o", tmp_path / "out", "--set", "prior=attention") == 0
+    moved = folders[0].rename(tmp_path / "moved")
+    with pytest.raises(ss.StainsightError, match="holds results already"):
+        open_viewer(tmp_path / "out", empty.viewer, mpp=1)
+    open_viewer(tmp_path / "out", empty.viewer)
+    empty.settle()
+    assert f"{tab.study.selected}.png" in tab.line.text()
+    empty.press(tab.locate, path=moved)
+    assert empty.mask.any()
