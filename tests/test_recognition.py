@@ -178,7 +178,7 @@ def rewritten(path, name, change):
         ),
         (
             lambda p: rewritten(
-                p, "weights.npy", lambda d: d.replace(b"(1, 208), }      ", b"(1, 208000000), }")
+                p, "weights.npy", lambda d: d.replace(b"(1, 337), }      ", b"(1, 337000000), }")
             ),
             "damaged",
         ),
@@ -217,7 +217,7 @@ def test_deep_without_torch_says_what_to_install(fields, monkeypatch):
 def test_deep_with_the_real_backbone(fields, field, tmp_path):
     tumour_model(fields[:2], "deep").save(tmp_path / "deep.model")
     model = ss.load_model(tmp_path / "deep.model")
-    assert model.feature_count == features.FEATURE_COUNT + 384
+    assert model.feature_count == features.FEATURE_COUNT + 129 + 384
     assert dice(ss.find_rois(field.rgb, model=model).labels, field.tumour) > 0.9
     with pytest.raises(ss.StainsightError, match="Cannot load the backbone"):
         tumour_model(fields, "deep", backbone=str(tmp_path))

@@ -210,6 +210,9 @@ class Analysis:
         return self._cache.snapshot(name, signed) if signed.any() else None
 
     def _survey(self, params: RoiParams, model: Model | None) -> Survey:
+        if model is not None and model.info.network and params.prior != "tumour":
+            params = params.updated({"prior": "tumour"})  # its verdict is one of the features
+
         def start() -> Survey:
             for stale in ("maps", "verdict", "correction"):
                 self._cache.drop(stale)

@@ -7,8 +7,9 @@ import numpy as np
 
 from stainsight.analysis.maps import Maps
 from stainsight.analysis.tile import Tile
+from stainsight.analysis.tumour import reading
 from stainsight.core.arrays import Array
-from stainsight.core.grid import Grid, resample_labels
+from stainsight.core.grid import Grid, resample, resample_labels
 from stainsight.core.threads import bands, map_threads
 from stainsight.recognition import features
 from stainsight.recognition.blocks import BLOCK
@@ -61,9 +62,15 @@ def describe(tile: Tile, maps: Maps, feature_set: FeatureSet, statistics: Statis
     """(F, rows, columns) float32."""
     cues = {"saliency": maps.saliency, "disorder": maps.disorder, "tissue": maps.tissue}
 
+    verdict = maps.evidence if feature_set.network else None
+
     def measure() -> Array:
         planes = [*features.block_features(_channels(tile, feature_set), statistics, cues).values()]
         tile.cache.drop("channels")
+        if verdict is not None:
+            planes += [
+                resample(own, planes[0].shape) for own in (*reading(tile).features, verdict[0])
+            ]
         if (backbone := feature_set.backbone) is not None:
             blocks = planes[0].shape
             planes += list(
@@ -79,7 +86,7 @@ def describe(tile: Tile, maps: Maps, feature_set: FeatureSet, statistics: Statis
             )
         return _stacked(planes)
 
-    return tile.stage("features", (*cues.values(), feature_set, statistics), measure)
+    return tile.stage("features", (*cues.values(), verdict, feature_set, statistics), measure)
 
 
 def _channels(tile: Tile, feature_set: FeatureSet) -> features.Planes:

@@ -1,6 +1,6 @@
 """Fit, then apply: every global constant comes from a sample, and the rest is local to a tile."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from stainsight.analysis import recognising
 from stainsight.analysis.attending import AttentionFit, attend, fit_attention
@@ -29,14 +29,11 @@ class Fit:
 
 def fit(sample: Tile, params: RoiParams, model: Model | None, *, with_features: bool) -> Fit:
     """Take the constants from a sample of the tissue, which for a field is all of it."""
-    attention = fit_attention(sample, params)
-    maps = attend(sample, params, attention)
-    tumour = fit_tumour(sample, maps, params, attention) if params.prior == "tumour" else None
-    features = None
-    if with_features or (model is not None and model.classifier is not None):
-        features = fit_features(sample, maps, feature_set_for(params, model))
-        if model is not None:
-            recognising.check_backbone(model, features)
+    wanted = with_features or (model is not None and model.classifier is not None)
+    untrained = fit_untrained(sample, params, feature_set_for(params, model) if wanted else None)
+    maps, features = _untrained(sample, untrained), untrained.features
+    if model is not None and features is not None:
+        recognising.check_backbone(model, features)
 
     def fit_model() -> ClassifierFit | TextonFit | None:
         if model is None or not model.has_prior:
@@ -46,15 +43,25 @@ def fit(sample: Tile, params: RoiParams, model: Model | None, *, with_features: 
         assert features is not None
         return recognising.fit_classifier(sample, maps, model, features)
 
-    recognition = sample.stage("model fit", (maps, model), fit_model)
-    return Fit(params, attention, tumour, features, recognition)
+    return replace(untrained, recognition=sample.stage("model fit", (maps, model), fit_model))
+
+
+def fit_untrained(sample: Tile, params: RoiParams, feature_set: FeatureSet | None) -> Fit:
+    """The constants that do not depend on what a model has learned."""
+    attention = fit_attention(sample, params)
+    maps = attend(sample, params, attention)
+    tumour = features = None
+    if params.prior == "tumour":
+        tumour = fit_tumour(sample, maps, params, attention)
+        maps = find_tumour(sample, maps, params, attention, tumour)
+    if feature_set is not None:
+        features = fit_features(sample, maps, feature_set)
+    return Fit(params, attention, tumour, features, None)
 
 
 def apply(tile: Tile, fit: Fit) -> Maps:
     """A tile's maps, with the evidence that comes before any stroke."""
-    maps, recognition = attend(tile, fit.params, fit.attention), fit.recognition
-    if fit.tumour is not None:
-        maps = find_tumour(tile, maps, fit.params, fit.attention, fit.tumour)
+    maps, recognition = _untrained(tile, fit), fit.recognition
     if recognition is None:
         return maps
     return tile.stage("recognition", (maps, recognition), lambda: recognition.recognise(tile, maps))
@@ -63,10 +70,16 @@ def apply(tile: Tile, fit: Fit) -> Maps:
 def features_of(tile: Tile, fit: Fit) -> Array:
     """A tile's (F, rows, columns) features."""
     assert fit.features is not None
-    maps = attend(tile, fit.params, fit.attention)
-    return describe(tile, maps, fit.features.feature_set, fit.features.statistics)
+    return describe(tile, _untrained(tile, fit), fit.features.feature_set, fit.features.statistics)
 
 
 def feature_set_for(params: RoiParams, model: Model | None) -> FeatureSet:
     """A model's features, which hints on top of it use too."""
-    return FeatureSet() if model is None else model.feature_set
+    return FeatureSet(network=params.prior == "tumour") if model is None else model.feature_set
+
+
+def _untrained(tile: Tile, fit: Fit) -> Maps:
+    maps = attend(tile, fit.params, fit.attention)
+    if fit.tumour is None:
+        return maps
+    return find_tumour(tile, maps, fit.params, fit.attention, fit.tumour)

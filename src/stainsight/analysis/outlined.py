@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stainsight.analysis import recognising
-from stainsight.analysis.attending import attend, fit_attention
-from stainsight.analysis.describing import describe, fit_features
-from stainsight.analysis.fit import features_of
+from stainsight.analysis.attending import attend
+from stainsight.analysis.fit import features_of, fit_untrained
 from stainsight.analysis.layout import Place
 from stainsight.analysis.settings import RoiParams
 from stainsight.analysis.survey import Survey, Visit
@@ -91,9 +90,9 @@ def _described(
     pixels = replace(like.pixels, shape=rgb.shape[:2])
     stains = Separated(rgb, fit_stains(rgb, params.stains))
     tile = Tile(stains, pixels, pixels.scaled(like.working.mpp / pixels.mpp))
-    maps = attend(tile, params, fit_attention(tile, params))
-    fitted = fit_features(tile, maps, feature_set)
-    return describe(tile, maps, feature_set, fitted.statistics), fitted.typical.mean(0)
+    fitted = fit_untrained(tile, params, feature_set)
+    assert fitted.features is not None
+    return features_of(tile, fitted), fitted.features.typical.mean(0)
 
 
 def _roi_and_glass(shares: Array, tissue: Array) -> tuple[float, float]:

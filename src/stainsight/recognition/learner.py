@@ -58,7 +58,7 @@ def outlined_examples(
     )
 
 
-def fit_classifier(images: Sequence[Examples], class_count: int, penalty: float) -> Classifier:
+def fit_classifier(images: Sequence[Examples], class_count: int, penalties: Array) -> Classifier:
     """Ridge logistic regression, in which each image counts alike, and so does each class."""
     from sklearn.linear_model import LogisticRegression  # slow to import
 
@@ -69,11 +69,13 @@ def fit_classifier(images: Sequence[Examples], class_count: int, penalty: float)
     weight /= len(taught) * np.bincount(y, weight)[y]
     mean, spread = x.mean(0), x.std(0) + np.float32(1e-3)
     x -= mean
-    x /= spread
+    # The solver has one penalty, so each feature is scaled to give it its own.
+    scale = spread * np.sqrt(penalties / penalties[0], dtype=np.float32)
+    x /= scale
     # With more than two labels each has weights of its own, and a border's penalty is halved.
-    strength = penalty * (1 if len(taught) == 2 else 2)
+    strength = float(penalties[0]) * (1 if len(taught) == 2 else 2)
     fitted = LogisticRegression(C=1 / strength, max_iter=1000, tol=1e-3).fit(x, y, weight)
-    rows = np.column_stack([fitted.coef_ / spread, fitted.intercept_]).astype(float)
+    rows = np.column_stack([fitted.coef_ / scale, fitted.intercept_]).astype(float)
     rows[:, -1] -= rows[:, :-1] @ mean
     if len(taught) == 2:
         rows = np.vstack([-rows / 2, rows / 2])

@@ -34,7 +34,6 @@ Method = Literal["learned", "textons", "deep"]
 MODEL_VERSION = 2
 _KIND = "model"
 _LESSON = "lesson "  # starts the names of a lesson's arrays
-_PENALTY = {"learned": 0.05, "deep": 0.2}
 _LUMEN_SHARE = 0.005
 _DAMAGED = "The model is damaged: its arrays do not fit its method."
 
@@ -45,6 +44,7 @@ class ModelInfo(BaseModel, frozen=True):
     method: Method
     mpp: float | None = Field(ge=MPP_RANGE[0], le=MPP_RANGE[1])
     backbone: str | None
+    network: bool = False  # whether it takes the built-in network's features
     lumens: bool = False  # whether the training RoIs took in glass, as the lumen of a gland
     exhaustive: bool = False  # whether its outlines gave all tissue a class
     seed: int
@@ -100,7 +100,7 @@ class Model:
     @property
     def feature_set(self) -> FeatureSet:
         """The features that it takes."""
-        return FeatureSet(self.mpp, trained=True, backbone=self.info.backbone)
+        return FeatureSet(self.mpp, True, self.info.backbone, self.info.network)
 
     @cached_property
     def digest(self) -> str:
@@ -231,7 +231,9 @@ class Model:
     ) -> tuple[Classifier, list[Lesson]]:
         """The classifier, and the lessons with what it says of each."""
         check_contrast(outlined, self.classes)
-        fit = partial(fit_classifier, class_count=len(self.legend), penalty=_PENALTY[self.method])
+        count = outlined[0].examples.features.shape[1]
+        penalties = self.feature_set.penalties(count, len(outlined))
+        fit = partial(fit_classifier, class_count=len(self.legend), penalties=penalties)
         classifier = fit([lesson.examples for lesson in outlined])
         errors = held_out_errors(outlined, fit)
 

@@ -102,7 +102,7 @@ def train(
     ignores, patients = _each("ignore", ignore, count), _each("patients", patients, count)
     scales = _scales(images, _each("mpp", mpp, count))
     syllabus = Syllabus.of(classes, base, hints)
-    start = base or _untrained(method, scales, backbone)
+    start = base or _untrained(method, scales, backbone, params)
     changes = {"seed": seed, "settings": params.model_dump(mode="json"), "legend": syllabus.legend}
     teacher = Teacher(replace(start, info=start.info.model_copy(update=changes)), params)
     for index, name in enumerate(names):
@@ -115,12 +115,15 @@ def train(
     return teacher.model()
 
 
-def _untrained(method: Method, scales: Sequence[float | None], backbone: str) -> Model:
+def _untrained(
+    method: Method, scales: Sequence[float | None], backbone: str, params: RoiParams
+) -> Model:
     known = [scale for scale in scales if scale is not None]
     info = ModelInfo(
         method=method,
         mpp=statistics.median(known) if known else None,
         backbone=str(backbone) if method == "deep" else None,
+        network=params.prior == "tumour" and method != "textons",
         seed=0,
         settings={},
     )
