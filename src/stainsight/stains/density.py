@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from stainsight.core.arrays import Array
 
 WHITE = (255.0, 255.0, 255.0)
+_LOG_LEVELS = np.log10(np.maximum(np.arange(256), 1)).repeat(3).reshape(256, 3)
 
 
 def optical_density(light: Array, background: ArrayLike = WHITE) -> Array:
@@ -16,7 +17,7 @@ def optical_density(light: Array, background: ArrayLike = WHITE) -> Array:
 
 def density_table(background: ArrayLike) -> Array:
     """The optical density of each grey level in each channel, (256, 3)."""
-    return optical_density(np.arange(256)[:, None], background)
+    return (np.log10(background) - _LOG_LEVELS).astype(np.float32)
 
 
 def density_image(rgb: Array, background: ArrayLike) -> Array:

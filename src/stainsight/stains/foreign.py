@@ -20,7 +20,6 @@ _INK_BLUE = 0.97  # grey beyond doubt, even in a single spot
 _CYAN_RED = 1.2
 _PEN_REACH = 22  # pixels; wider than a nucleus
 _LEAST_PEN = 0.002  # a share of the spots; fewer are chance clusters of dark nuclei
-_GLASS, _STAIN, _NEAR_ODD, _PEN, _INK = range(5)
 
 
 @kernel
@@ -33,44 +32,55 @@ def has_odd_hue(red: float, green: float, blue: float) -> bool:
 def stained_spots(rgb: Array, spots: Spots, background: ArrayLike) -> tuple[Array, Array]:
     """The (3, n) optical density and the (n, 2) position of the spots that lie on stain."""
     density = np.log10(np.asarray(background, np.float32)[:, None] / np.maximum(spots.colour, 1))
-    kind = _classify(rgb, density_table(background), spots.position, density)
+    table, position = density_table(background), spots.position
+    keep, odd = _judge_hues(density)
+    pen = _in_pen(rgb, table, position, odd)
+    keep &= ~pen
     # One nucleus may have an odd hue. Pen is wide, and its fading edge must go with it.
-    if np.count_nonzero(kind == _PEN) > _LEAST_PEN * len(kind):
-        keep = (kind == _STAIN) & ~_beside(spots.position, kind == _PEN)
-    else:
-        keep = (kind == _STAIN) | (kind == _NEAR_ODD)
-    return density.compress(keep, 1), spots.position.compress(keep, 0)
+    if np.count_nonzero(pen) > _LEAST_PEN * len(pen):
+        keep &= ~(odd | _beside(position, pen, rgb.shape))
+        _drop_near_odd(rgb, table, position, keep)
+    return density.compress(keep, 1), position.compress(keep, 0)
 
 
-def _beside(position: Array, chosen: Array) -> Array:
+def _beside(position: Array, chosen: Array, shape: tuple[int, ...]) -> Array:
     """The spots within a few spacings of a chosen one."""
     side = int(np.sqrt(len(position) / 2)) + 1
-    cells = tuple((position * side // (position.max(0) + 1)).T)
+    cells = position[:, 0] * side // shape[0] * side + position[:, 1] * side // shape[1]
     marked = np.zeros((side, side), np.uint8)
-    marked[cells[0][chosen], cells[1][chosen]] = 1
-    return cv2.dilate(marked, None, iterations=2)[cells] > 0
+    marked.ravel()[cells[chosen]] = 1
+    return cv2.dilate(marked, None, iterations=2).take(cells) > 0
 
 
 @kernel
-def _classify(rgb: Array, table: Array, position: Array, density: Array) -> Array:
-    kind = np.full(len(position), _GLASS, np.uint8)
-    for i in range(len(position)):
+def _judge_hues(density: Array) -> tuple[Array, Array]:
+    """Which spots are neither glass nor ink, and which have an odd hue."""
+    stained, odd = np.empty(density.shape[1], np.bool_), np.empty(density.shape[1], np.bool_)
+    for i in range(len(odd)):
         red, green, blue = density[0, i], density[1, i], density[2, i]
-        if red * red + green * green + blue * blue <= _FAINTEST**2:
-            continue
-        y, x = position[i, 0], position[i, 1]
-        odd = int(has_odd_hue(red, green, blue)) + _odd_around(rgb, table, y, x, FAR, FAR)
-        if (
-            odd == 5  # the spot and all four corners
-            and _odd_around(rgb, table, y, x, NEAR, _PEN_REACH) == 4
-            and _odd_around(rgb, table, y, x, _PEN_REACH, NEAR) == 4
-        ):
-            kind[i] = _PEN
-        elif blue > _INK_BLUE * green and red > _GREY_RED * green:
-            kind[i] = _INK
-        else:
-            kind[i] = _NEAR_ODD if odd else _STAIN
-    return kind
+        glass = red * red + green * green + blue * blue <= _FAINTEST**2
+        ink = (blue > _INK_BLUE * green) & (red > _GREY_RED * green)
+        stained[i], odd[i] = not (glass | ink), has_odd_hue(red, green, blue)
+    return stained, odd
+
+
+@kernel
+def _in_pen(rgb: Array, table: Array, position: Array, odd: Array) -> Array:
+    """Which of the `odd` spots have nothing but odd hues all around them."""
+    pen = odd.copy()
+    for i in range(len(position)):
+        if odd[i]:
+            y, x = position[i, 0], position[i, 1]
+            for down, across in ((FAR, FAR), (NEAR, _PEN_REACH), (_PEN_REACH, NEAR)):
+                pen[i] = pen[i] and _odd_around(rgb, table, y, x, down, across) == 4
+    return pen
+
+
+@kernel
+def _drop_near_odd(rgb: Array, table: Array, position: Array, keep: Array) -> None:
+    for i in range(len(position)):
+        if keep[i]:
+            keep[i] = not _odd_around(rgb, table, position[i, 0], position[i, 1], FAR, FAR)
 
 
 @kernel

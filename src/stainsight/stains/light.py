@@ -1,6 +1,7 @@
 """The stage before the stains: how an image was lit, and what in it is no picture at all."""
 
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import cv2
 import numpy as np
@@ -8,10 +9,10 @@ import numpy as np
 from stainsight.core.arrays import Array, read_only
 from stainsight.core.grid import Grid
 from stainsight.core.image import Slide
-from stainsight.core.threads import kernel
+from stainsight.core.threads import bands, kernel, map_threads
 from stainsight.stains import blank_field
 from stainsight.stains.background import estimate_background
-from stainsight.stains.frame import LONGEST_SIDE, find_frame
+from stainsight.stains.frame import LONGEST_SIDE, find_frame, grown
 from stainsight.stains.params import StainParams
 from stainsight.stains.sampling import Spots, quantile, sample_spots
 from stainsight.stains.shading import DEEPEST_SHADOW, estimate_shading
@@ -22,6 +23,10 @@ _SMALLEST_PHOTOGRAPH = 128  # pixels a side; in less, one gland looks like a sha
 _PALEST_NUCLEI = 0.55  # the share of the green light that passes even a faded slide's darkest spots
 _LEAST_TISSUE, _STAINED = 0.1, 0.9  # to judge glare, this share of spots must pass less than this
 _MOST_GLARE = 0.6  # removing more would only amplify noise
+_BAND_HEIGHT = 512
+
+# Row `y` and column `x` lie at row `down * y + top` and column `across * x + left` of a map.
+_Mapping: TypeAlias = tuple[float, float, float, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,29 +63,23 @@ class Light:
 
         With nothing to correct, the result is `rgb` itself.
         """
-        even = rgb
-        if self.shading is not None:
-            clear = 1 - self.glare
-            veil = np.multiply(self.glass, self.glare / clear)
-            even = self._multiplied(rgb, grid, 1 / (clear * self.shading), -veil)
-        if (left_out := self.left_out(grid)) is not None:
-            even = cv2.copyTo(even, (~left_out).view(np.uint8), self._all_glass(grid))
-        return rgb if even is rgb else read_only(even)
+        if self.shading is None and self.frame is None:
+            return rgb
+        clear = 1 - self.glare
+        gain = None if self.shading is None else 1 / (clear * self.shading)
+        veil = np.multiply(self.glass, self.glare / clear)
+        return read_only(self._relit(rgb, grid, gain, -veil, self.glass))
 
     def picture(self, grid: Grid) -> Array:
         """The uint8 RGB that an empty slide would give on `grid`, black where it is left out."""
-        picture = self._all_glass(grid)
-        if self.shading is not None:
-            picture = self._multiplied(picture, grid, self.shading, np.zeros(3))
-        if (left_out := self.left_out(grid)) is not None:
-            picture[left_out] = 0
-        return picture
+        glass = np.full((*grid.shape, 3), np.rint(self.glass), np.uint8)
+        return self._relit(glass, grid, self.shading, np.zeros(3), (0, 0, 0))
 
     def left_out(self, grid: Grid) -> Array | None:
         """The pixels of `grid` that touch the frame, since partly black ones look stained."""
         if self.frame is None:
             return None
-        (down, _, top), (_, across, left), _ = self._to_map(self.frame, grid)
+        down, top, across, left = self._to_map(self.frame, grid)
         if (down, top, across, left) == (1, 0, 1, 0) and grid.shape == self.frame.shape:
             return self.frame
         # Where the mask is coarser than the image, the frame's edge is known only to a pixel of it.
@@ -88,25 +87,35 @@ class Light:
         mask = cv2.dilate(self.frame * np.uint8(255), np.ones((2 * reach + 1,) * 2, np.uint8))
         return _warped(mask, (down, top, across, left), grid.shape) > 0
 
-    def _all_glass(self, grid: Grid) -> Array:
-        row = np.tile(np.rint(self.glass).astype(np.uint8), (1, grid.shape[1], 1))
-        return row.repeat(grid.shape[0], 0)
+    def _relit(
+        self, rgb: Array, grid: Grid, gain: Array | None, offset: Array, fill: tuple[float, ...]
+    ) -> Array:
+        """`rgb` times a small map of the whole image, plus a colour, with the frame filled in."""
+        rgb, out = read_only(np.ascontiguousarray(rgb).view()), np.empty(rgb.shape, np.uint8)
+        left_out = self.left_out(grid)
 
-    def _multiplied(self, rgb: Array, grid: Grid, factors: Array, offset: Array) -> Array:
-        """`rgb` times a small map of the whole image, plus a colour."""
-        (down, _, top), (_, across, left), _ = self._to_map(factors, grid)
-        # Light falls fastest at the border, so the map's slope is carried on there.
-        wider = np.pad(factors, ((1, 1), (1, 1), (0, 0)), "reflect", reflect_type="odd")
-        lines = _warped(wider, (1, 0, across, left + 1), (len(wider), grid.shape[1]))
-        rows = top + 1 + down * np.arange(len(rgb))
-        offsets = np.tile(offset.astype(np.float32), grid.shape[1])
-        out = np.empty(rgb.shape, np.uint8)
-        _multiply(read_only(np.ascontiguousarray(rgb).view()), lines, rows, offsets, out)
+        def relight(band: tuple[int, int]) -> None:
+            rows = slice(*band)
+            if gain is None:
+                out[rows] = rgb[rows]
+            else:
+                down, top, across, left = self._to_map(gain, grid)
+                mapping = down, top + down * rows.start, across, left
+                _multiply(rgb[rows], gain, mapping, offset, out[rows])
+            if left_out is not None:
+                _paint(out[rows].ravel(), left_out[rows].ravel(), np.rint(fill).astype(np.uint8))
+
+        map_threads(relight, bands(len(rgb), _BAND_HEIGHT))
         return out
 
-    def _to_map(self, whole: Array, grid: Grid) -> Array:
-        """3×3, from the indices of `grid` to those of a map of the whole image."""
-        return np.linalg.inv(self.grid.resized(whole.shape).affine) @ grid.affine
+    def _to_map(self, whole: Array, grid: Grid) -> _Mapping:
+        """From the indices of `grid` to those of a map of the whole image."""
+        mapping = []
+        for axis in (0, 1):
+            scale = whole.shape[axis] / self.grid.shape[axis]
+            first_centre = grid.origin[axis] + grid.downsample[axis] / 2
+            mapping += [scale * grid.downsample[axis], scale * first_centre - 0.5]
+        return mapping[0], mapping[1], mapping[2], mapping[3]
 
 
 def fit_light(image: Slide, params: StainParams) -> Light:
@@ -148,7 +157,7 @@ def _glare(spots: Spots, glass: tuple[float, ...]) -> float:
 
 def _inside(spots: Spots, frame: Array, shape: tuple[int, ...]) -> Spots:
     """The spots that do not touch the frame."""
-    clear = _at(cv2.dilate(frame.view(np.uint8), None), spots, shape) == 0
+    clear = _at(grown(frame.view(np.uint8), 1), spots, shape) == 0
     return spots.only(clear) if clear.any() else spots
 
 
@@ -159,8 +168,7 @@ def _at(whole: Array, spots: Spots, shape: tuple[int, ...]) -> Array:
     return cv2.remap(whole, x[None], y[None], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0]
 
 
-def _warped(source: Array, mapping: tuple[float, ...], shape: tuple[int, int]) -> Array:
-    """Interpolate `source` at row `down * y + top` and column `across * x + left`."""
+def _warped(source: Array, mapping: _Mapping, shape: tuple[int, int]) -> Array:
     down, top, across, left = mapping
     return cv2.warpAffine(
         source,
@@ -172,12 +180,51 @@ def _warped(source: Array, mapping: tuple[float, ...], shape: tuple[int, int]) -
 
 
 @kernel
-def _multiply(rgb: Array, lines: Array, rows: Array, offsets: Array, out: Array) -> None:
-    """Each row's factors lie between two of `lines`, so no map of the image's size is made."""
-    for y in range(len(rgb)):
-        line = min(max(int(rows[y]), 0), len(lines) - 2)
+def _multiply(rgb: Array, gain: Array, mapping: _Mapping, offset: Array, out: Array) -> None:
+    """Each row's gain lies between two lines of the map, so no map of the image's size is made."""
+    (height, width), (down, top, across, left) = rgb.shape[:2], mapping
+    first = _between(top, len(gain))[0]
+    last = _between(top + down * (height - 1), len(gain))[0] + 1
+    lines, offsets = (
+        _widened(gain[first : last + 1], across, left, width),
+        np.empty(3 * width, np.float32),
+    )
+    for i in range(len(offsets)):
+        offsets[i] = offset[i % 3] + 0.5  # which rounds
+    for y in range(height):
+        line, share = _between(top + down * y - first, len(lines))
         above, below = lines[line].reshape(-1), lines[line + 1].reshape(-1)
-        share, old, new = np.float32(rows[y] - line), rgb[y].reshape(-1), out[y].reshape(-1)
+        old, new = rgb[y].reshape(-1), out[y].reshape(-1)
         for i in range(len(old)):
             level = old[i] * (above[i] + share * (below[i] - above[i])) + offsets[i]
-            new[i] = np.int32(min(max(level + np.float32(0.5), np.float32(0)), np.float32(255)))
+            new[i] = np.int32(min(max(level, np.float32(0)), np.float32(255)))
+
+
+@kernel
+def _widened(gain: Array, across: float, left: float, width: int) -> Array:
+    lines = np.empty((len(gain), width, 3), np.float32)
+    for x in range(width):
+        column, share = _between(left + across * x, gain.shape[1])
+        for y in range(len(gain)):
+            for channel in range(3):
+                before, after = gain[y, column, channel], gain[y, column + 1, channel]
+                lines[y, x, channel] = before + share * (after - before)
+    return lines
+
+
+@kernel
+def _between(place: float, length: int) -> tuple[int, np.float32]:
+    """The index before a place, and the share of the way to the next.
+
+    Light falls fastest at the border, so a share beyond 0 to 1 carries the map's slope on there.
+    """
+    index = min(max(int(place), 0), length - 2)
+    return index, np.float32(place - index)
+
+
+@kernel
+def _paint(values: Array, chosen: Array, colour: Array) -> None:
+    red, green, blue = colour[0], colour[1], colour[2]
+    for i in range(len(chosen)):
+        if chosen[i]:
+            values[3 * i], values[3 * i + 1], values[3 * i + 2] = red, green, blue

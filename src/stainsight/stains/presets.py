@@ -1,5 +1,6 @@
 """Published stain vectors, and the little geometry that vectors need."""
 
+import math
 from typing import Literal
 
 import numpy as np
@@ -78,4 +79,5 @@ def are_distinct(vectors: ArrayLike) -> bool:
 def normal(first: Array, second: Array) -> Array:
     """The colour direction that neither of two stains can make."""
     (a, b, c), (d, e, f) = first.tolist(), second.tolist()  # np.cross takes ten times as long
-    return unit([b * f - c * e, c * d - a * f, a * e - b * d])
+    across = b * f - c * e, c * d - a * f, a * e - b * d
+    return np.array(across) / max(math.hypot(*across), 1e-12)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stainsight.core.arrays import Array
+from stainsight.core.threads import kernel
 from stainsight.stains.presets import StainSet, normal, preset_vectors, unit
 from stainsight.stains.sampling import quantile
 
@@ -19,6 +20,7 @@ _RED_SHARE_BETWEEN = 0.42
 _BLUEST_EOSIN = 0.5
 _CLIPPED = 1.0  # optical density; beyond it a camera with a steep curve has run out of green
 _PINKER = 0.05  # in red share; nuclei that are this much pinker than the rest are distorted
+_HUE_STEPS = 4096  # of red share; colours within a step differ by about a hundredth of a degree
 
 
 class Shares(NamedTuple):
@@ -61,10 +63,8 @@ def _is_pink(colour: Array) -> bool:
 def _nuclear_and_eosinophilic(density: Array, shares: Shares) -> tuple[Array, Array]:
     """The median colour of the darkest nuclei, and of the pinkest well-stained spots."""
     nuclear = _median_colour(_top(density, density[0], shares.nuclear))
-    lengths = np.sqrt((density * density).sum(0))
-    order = (density[0] / lengths).argsort()
-    colours, lengths = (density / lengths).take(order, 1), lengths.take(order)
-    if nuclear[0] < colours[0, len(order) // 2] - _PINKER:
+    colours, lengths = _pinkest_first(density)
+    if nuclear[0] < colours[0, len(lengths) // 2] - _PINKER:
         measurable = density.compress(density[1] < _CLIPPED, 1)
         if density.shape[1] > measurable.shape[1] >= _FEWEST_SPOTS:
             return _nuclear_and_eosinophilic(measurable, shares)
@@ -75,6 +75,29 @@ def _nuclear_and_eosinophilic(density: Array, shares: Shares) -> tuple[Array, Ar
         dense = colours
     eosinophilic = _median_colour(_first(dense, shares.eosinophilic))
     return _purified(nuclear, colours[:, ::-1]), _purified(eosinophilic, colours)
+
+
+@kernel
+def _pinkest_first(density: Array) -> tuple[Array, Array]:
+    """The unit colours and their lengths, by a counting sort on the red share."""
+    count = density.shape[1]
+    length, step = np.empty(count, np.float32), np.empty(count, np.uint16)
+    for i in range(count):
+        length[i] = np.sqrt(density[0, i] ** 2 + density[1, i] ** 2 + density[2, i] ** 2)
+        step[i] = np.int32((1 + density[0, i] / length[i]) * _HUE_STEPS)
+    place = np.zeros(2 * _HUE_STEPS + 2, np.uint32)
+    for i in range(count):
+        place[step[i] + 1] += 1
+    for k in range(1, len(place)):
+        place[k] += place[k - 1]
+    colours, lengths = np.empty((3, count), np.float32), np.empty(count, np.float32)
+    for i in range(count):
+        own = place[step[i]]
+        place[step[i]] += 1
+        lengths[own] = length[i]
+        for channel in range(3):
+            colours[channel, own] = density[channel, i] / length[i]
+    return colours, lengths
 
 
 def _purified(typical: Array, colours: Array) -> Array:

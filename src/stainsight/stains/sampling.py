@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from stainsight.core.arrays import Array, read_only
-from stainsight.core.threads import kernel
+from stainsight.core.threads import kernel, prefetch
 
 NEAR, FAR = 5, 14
 _FEWEST_SPOTS, _MOST_SPOTS = 2048, 8192
 _STEP_DOWN, _STEP_ACROSS = 0.5698402909980532, 0.7548776662466927  # Roberts's R2 sequence
 _INCOHERENT = 60  # grey levels between neighbours, on average
+_COHERENCE_SPOTS = 256  # enough to know that average within a few levels
+_SPOTS_AHEAD = 8  # memory takes about as long to answer as this many spots take to read
 _WELL_LIT, _FEW = 225, 0.005  # with so few spots this bright, a pixel of 255 is a fault
 _PATCH_HEIGHT, _PATCH_WIDTH = 10, 20
 
@@ -33,12 +35,13 @@ def sample_spots(rgb: Array, count: int | None = None) -> Spots:
     """Spots on a low-discrepancy sequence, which cannot beat against a pattern in the image."""
     count = count or min(max(rgb.shape[0] * rgb.shape[1] // 32, _FEWEST_SPOTS), _MOST_SPOTS)
     rgb = read_only(np.ascontiguousarray(rgb).view())
-    position = np.empty((count, 2), np.int64)
-    colour, roughness = np.empty((3, count), np.float32), np.empty((2, count), np.float32)
-    if _read_spots(rgb, 1, position, colour, roughness) > _INCOHERENT:
-        # Neighbours are unrelated, as in a very coarse image, so their mean would mix stains.
-        _read_spots(rgb, 0, position, colour, roughness)
-    if np.count_nonzero(colour > _WELL_LIT) < _FEW * count:
+    position = _spread(count, rgb.shape[0], rgb.shape[1])
+    # Where neighbours are unrelated, as in a very coarse image, their mean would mix stains.
+    radius = int(_mean_step(rgb, position[:_COHERENCE_SPOTS]) <= _INCOHERENT)
+    colour, corners = np.empty((3, count), np.float32), np.empty((2, 4, count), np.uint8)
+    _read_spots(rgb, radius, position, colour, corners)
+    roughness = _ranges(colour[1], corners)
+    if np.count_nonzero(colour > _WELL_LIT) < _FEW * count and rgb.max() == 255:
         _leave_out_hot_pixels(rgb, position, colour)
     return Spots(position, colour, roughness)
 
@@ -75,33 +78,70 @@ def _strip(rgb: Array, centres: Array, tall: int, wide: int) -> Array:
 
 
 @kernel
-def _read_spots(rgb: Array, radius: int, position: Array, colour: Array, roughness: Array) -> float:
-    """Fill the arrays, and return the mean of each spot's largest step in red."""
-    steps = 0
-    height, width = rgb.shape[:2]
-    values = rgb.reshape(-1)
-    for i in range(len(position)):
+def _spread(count: int, height: int, width: int) -> Array:
+    position = np.empty((count, 2), np.int64)
+    for i in range(count):
         down, across = 0.5 + _STEP_DOWN * i, 0.5 + _STEP_ACROSS * i
-        y, x = int((down - int(down)) * height), int((across - int(across)) * width)
-        position[i, 0], position[i, 1] = y, x
-        red = green = blue = reddest = 0
-        least_red = 255
+        position[i, 0] = (down - np.floor(down)) * height
+        position[i, 1] = (across - np.floor(across)) * width
+    return position
+
+
+@kernel
+def _mean_step(rgb: Array, position: Array) -> float:
+    """The mean of each spot's largest step in red to a neighbour."""
+    (height, width), values, steps = rgb.shape[:2], rgb.reshape(-1), 0
+    for i in range(len(position)):
+        y, x = position[i, 0], position[i, 1]
+        own, step = _pixel(values, 3 * (y * width + x))[0], 0
+        for row in _around(y, 1, height, 3 * width):
+            for column in _around(x, 1, width, 3):
+                step = max(step, abs(_pixel(values, row + column)[0] - own))
+        steps += step
+    return steps / len(position)
+
+
+@kernel
+def _read_spots(rgb: Array, radius: int, position: Array, colour: Array, corners: Array) -> None:
+    """Fill in each spot's colour, and the green at the corners of its near and far squares."""
+    (height, width), values = rgb.shape[:2], rgb.reshape(-1)
+    for i in range(len(position)):
+        soon = min(i + _SPOTS_AHEAD, len(position) - 1)
+        _prefetch_spot(values, 3 * (position[soon, 0] * width + position[soon, 1]), 3 * width)
+        y, x = position[i, 0], position[i, 1]
+        red = green = blue = 0
         for row in _around(y, radius, height, 3 * width):
             for column in _around(x, radius, width, 3):
                 r, g, b = _pixel(values, row + column)
                 red, green, blue = red + r, green + g, blue + b
-                least_red, reddest = min(least_red, r), max(reddest, r)
-        own_red = _pixel(values, 3 * (y * width + x))[0]
-        steps += max(reddest - own_red, own_red - least_red)
         colour[0, i], colour[1, i], colour[2, i] = red / 9, green / 9, blue / 9
-        low = high = green // 9
         for ring, reach in enumerate((NEAR, FAR)):
-            for row in _around(y, reach, height, 3 * width)[::2]:
-                for column in _around(x, reach, width, 3)[::2]:
-                    g = _pixel(values, row + column)[1]
-                    low, high = min(low, g), max(high, g)
+            up, _, down = _around(y, reach, height, 3 * width)
+            left, _, right = _around(x, reach, width, 3)
+            for k, offset in enumerate((up + left, up + right, down + left, down + right)):
+                corners[ring, k, i] = _pixel(values, offset)[1]
+
+
+@kernel
+def _prefetch_spot(values: Array, centre: int, stride: int) -> None:
+    for row in (-1, 0, 1):
+        prefetch(values, centre + row * stride)
+    for reach in (-FAR, -NEAR, NEAR, FAR):
+        prefetch(values, centre + reach * (stride - 3))
+        prefetch(values, centre + reach * (stride + 3))
+
+
+@kernel
+def _ranges(green: Array, corners: Array) -> Array:
+    """`Spots.roughness`. In a loop of its own it vectorises, and has no branch to guess."""
+    roughness = np.empty((2, len(green)), np.float32)
+    for i in range(len(green)):
+        low = high = np.uint8(green[i])
+        for ring in range(2):
+            for k in range(4):
+                low, high = min(low, corners[ring, k, i]), max(high, corners[ring, k, i])
             roughness[ring, i] = high - low
-    return steps / len(position)
+    return roughness
 
 
 @kernel

@@ -39,13 +39,14 @@ def fit_stains(rgb: Array, params: StainParams, light: Light | None = None) -> S
 def _reference(density: Array, params: StainParams) -> Array:
     if params.vectors is not None:
         return unit(params.vectors)
+    estimated = params.method != "ruifrok" and params.reference == "image" and density.shape[1] >= 3
+    if estimated and params.method in ("variational", "least_squares"):
+        return estimate_vectors(density, params.stains)
     preset = preset_vectors(params.stains, ruifrok=params.method == "ruifrok")
-    if params.method == "ruifrok" or params.reference == "preset" or density.shape[1] < 3:
+    if not estimated:
         return preset
     if params.method == "macenko":
         vectors = macenko_vectors(density.T)
-    elif params.method == "vahadane":
-        vectors = vahadane_vectors(density.T, preset)
     else:
-        return estimate_vectors(density, params.stains)
+        vectors = vahadane_vectors(density.T, preset)
     return vectors if are_distinct(vectors) else preset

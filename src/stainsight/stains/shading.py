@@ -13,7 +13,8 @@ import numpy as np
 from stainsight.core.arrays import Array
 from stainsight.core.grid import resample_labels
 from stainsight.core.threads import kernel
-from stainsight.stains.sampling import Spots
+from stainsight.stains.regression import robust_regression
+from stainsight.stains.sampling import Spots, quantile
 
 SIDE = 32  # of a map of the light
 DEEPEST_SHADOW = 0.1  # a share of the full light; a darker place holds little but noise
@@ -79,8 +80,8 @@ def _surfaces(place: Array) -> Array:
     return np.array([y, x, bowl, xx - yy, xy, bowl * bowl * bowl, *finer]).T
 
 
-_MAP_PLACES = (np.indices((SIDE, SIDE)).reshape(2, -1).T * 2 + 1) / SIDE - 1
-_MAP_SURFACES = _surfaces(_MAP_PLACES)
+_MAP_AXIS = (2 * np.arange(SIDE) + 1) / SIDE - 1
+_MAP_SURFACES = _surfaces(_MAP_AXIS[np.indices((SIDE, SIDE)).reshape(2, -1).T])
 # How much of each of `_surfaces` a microscope is likely to show, as a standard deviation.
 _LIKELY = np.array([0.1, 0.1, 0.2, 0.02, 0.02, 0.005, *[0.01] * 4, 0.02, 0.01, 0.03, 0.01, 0.02])
 # Red falls by a part of what green loses, and each stain's part is its own.
@@ -88,7 +89,7 @@ _LIKELY_OF_COLOUR = np.array([100, 1, 1])
 
 
 def _empty_field(patches: _Patches) -> Array | None:
-    """The light at `_MAP_PLACES`, if the field is so smooth that it can hold nothing else."""
+    """The light on the map, if the field is so smooth that it can hold nothing else."""
     if patches.roughness.max() > 3 * _ROUGHEST_GLASS:  # noise counts for more in deep shadow
         return None
     seen = patches.count > 0
@@ -105,38 +106,31 @@ def _grey_shading(patches: _Patches) -> Array | None:
     seen = (patches.count > 0) & (patches.colour.min(1) < _PURE_WHITE)
     if np.count_nonzero(seen) < _FEWEST_PATCHES:
         return None
-    place, (red, green, blue) = patches.place[seen], patches.colour[seen].T
-    colour = np.column_stack([np.ones(len(red)), red - green, blue - green])
-    broad = np.column_stack([place, (place * place).sum(1)])
-    weights, errors = _regress(red, broad, colour, rounds=2)
+    place, colour = patches.place.compress(seen, 0), patches.colour.compress(seen, 0)
+    y, x = place.T
+    broad = np.array([y, x, y * y + x * x])
+    weights, errors = _regress(colour, broad, rounds=2)
     if weights[2] > 0:  # no lens is darkest in the middle
         weights[2] = 0
-    if np.ptp(broad @ weights) < _LEAST_SHADING:
-        return None
     if (np.abs(weights) < _LEAST_CERTAINTY * errors).all():
         return None
+    if np.ptp(weights @ broad) < _LEAST_SHADING:
+        return None
     surfaces = _surfaces(place)
-    weights, _ = _regress(red, surfaces, colour, rounds=5)
+    weights, _ = _regress(colour, surfaces.T, rounds=5)
     light = surfaces @ weights
     # Nothing in a shadow can be brighter than its light.
-    corrected = patches.colour[seen].max(1) - light + light.max()
-    return None if np.quantile(corrected, 0.9) > _TOO_BRIGHT else weights
+    corrected = colour.max(1) - light + light.max()
+    return None if quantile(corrected, 0.9) > _TOO_BRIGHT else weights
 
 
-def _regress(red: Array, surfaces: Array, colour: Array, rounds: int) -> tuple[Array, Array]:
-    """Each surface's weight and its standard error. Pen, blood and folds count for little."""
-    count = surfaces.shape[1]
-    design = np.hstack([surfaces, colour])
-    prior = np.diag(np.concatenate([_LIKELY[:count], _LIKELY_OF_COLOUR]) ** -2.0)
-    trust, scatter = np.ones(len(red)), 5 * _LEAST_SCATTER
-    for _ in range(rounds):
-        weighted = design.T * (trust / (_PATCHES_ALIKE * scatter**2))
-        covariance = cv2.invert(weighted @ design + prior, flags=cv2.DECOMP_CHOLESKY)[1]
-        weights = covariance @ (weighted @ red)
-        misfit = np.abs(red - design @ weights)
-        scatter = 1.5 * np.sort(misfit)[len(misfit) // 2] + _LEAST_SCATTER
-        trust = 1 / (1 + (misfit / (2 * scatter)) ** 2)
-    return weights[:count], np.sqrt(covariance.diagonal()[:count])
+def _regress(colour: Array, surfaces: Array, rounds: int) -> tuple[Array, Array]:
+    """The weight in red of each row of `surfaces`, and its standard error."""
+    (red, green, blue), count = colour.T.copy(), len(surfaces)
+    design = np.concatenate([surfaces, [np.ones(len(red)), red - green, blue - green]])
+    likely = np.concatenate([_LIKELY[:count], _LIKELY_OF_COLOUR])
+    weights, errors = robust_regression(design, red, likely, _LEAST_SCATTER, _PATCHES_ALIKE, rounds)
+    return weights[:count], errors[:count]
 
 
 def _glass_shading(patches: _Patches, grey: Array | None) -> Array | None:
@@ -151,9 +145,11 @@ def _glass_shading(patches: _Patches, grey: Array | None) -> Array | None:
     if not glass.any() or np.ptp(colour[glass], axis=0).max() < _LEAST_SHADING:
         return None
     # A Gaussian process follows the glass, and fades to its mean under the tissue.
-    place, values = patches.place[glass], colour[glass] - colour[glass].mean(0)
-    weights = np.linalg.solve(_alike(place, place) + _TINT_NOISE * np.eye(len(place)), values)
-    return _alike(_MAP_PLACES, place) @ weights
+    (y, x), values = patches.place[glass].T, colour[glass] - colour[glass].mean(0)
+    covariance = _alike(y, y) * _alike(x, x) + _TINT_NOISE * np.eye(len(y), dtype=np.float32)
+    weights = np.linalg.solve(covariance, values).T[:, None]
+    tint = (_alike(_MAP_AXIS, y) * weights) @ _alike(x, _MAP_AXIS)
+    return tint.reshape(3, -1).T
 
 
 def _flat(patches: _Patches) -> Array:
@@ -166,10 +162,9 @@ def _flat(patches: _Patches) -> Array:
 
 
 def _alike(first: Array, second: Array) -> Array:
-    """How alike the light is at two places."""
-    first, second = first.astype(np.float32), second.astype(np.float32)
-    squares = (first * first).sum(1)[:, None] + (second * second).sum(1) - 2 * first @ second.T
-    return np.exp(squares * (-0.5 / _TINT_REACH**2))
+    """How alike the light is at each two places along one axis."""
+    apart = first.astype(np.float32)[:, None] - second.astype(np.float32)
+    return np.exp(apart * apart * (-0.5 / _TINT_REACH**2))
 
 
 def _sheets_of_glass(colour: Array, flat: Array) -> Array:
@@ -216,15 +211,18 @@ def _summarise(
             count[patch[i]] += taken
         for p in range(len(count)):
             least[p], total[p], count[p] = total[p] / max(count[p], 1) - 1e-3, 0, 0
-    for i in range(len(position)):
-        if brightness[i] >= least[patch[i]]:
-            own = palest[patch[i]]
-            count[patch[i]] += 1
-            own[0] += (2 * position[i, 0] + 1) / height - 1
-            own[1] += (2 * position[i, 1] + 1) / width - 1
-            for channel in range(3):
-                own[2 + channel] += colour[channel, i]
-            own[5] += rough[i]
+    chosen, found = np.empty(len(position), np.int64), 0
+    for i in range(len(position)):  # listed first, since a branch here is guessed wrong too often
+        chosen[found] = i
+        found += brightness[i] >= least[patch[i]]
+    for i in chosen[:found]:
+        p = patch[i]
+        count[p] += 1
+        palest[p, 0] += (2 * position[i, 0] + 1) / height - 1
+        palest[p, 1] += (2 * position[i, 1] + 1) / width - 1
+        for channel in range(3):
+            palest[p, 2 + channel] += colour[channel, i]
+        palest[p, 5] += rough[i]
     for p in range(len(count)):
         for k in range(6):
             palest[p, k] /= max(count[p], 1)

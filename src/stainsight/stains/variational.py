@@ -15,6 +15,7 @@ from stainsight.stains.density import density_image
 from stainsight.stains.fit import Posterior, StainFit
 from stainsight.stains.params import StainParams
 from stainsight.stains.presets import are_distinct, normal
+from stainsight.stains.regression import dot
 from stainsight.stains.sampling import quantile
 
 # The data fix only the plane of the vectors, so the reference must outweigh them.
@@ -115,12 +116,12 @@ def _update_vectors(
             red += own[i] * y[3 * i]
             green += own[i] * y[3 * i + 1]
             blue += own[i] * y[3 * i + 2]
-        precision = beta * (_dot(own, own) + len(own) * variance[s]) + gamma[s]
+        precision = beta * (dot(own, own) + len(own) * variance[s]) + gamma[s]
         mean = vectors[s]
         for channel, explained in enumerate((red, green, blue)):
             mean[channel] = beta * explained + gamma[s] * reference[s, channel]
         for other in range(len(c)):
-            overlap = beta * _dot(own, flat[other]) if other != s else 0.0
+            overlap = beta * dot(own, flat[other]) if other != s else 0.0
             for channel in range(3):
                 mean[channel] -= overlap * old[other, channel]
         for channel in range(3):
@@ -155,13 +156,5 @@ def _relative_change(c: Array, before: Array) -> float:
         change = 0.0
         for i in range(len(new)):
             change += (new[i] - old[i]) ** 2
-        worst = max(worst, change / max(_dot(new, new), len(new) * _FAINT**2))
+        worst = max(worst, change / max(dot(new, new), len(new) * _FAINT**2))
     return worst
-
-
-@kernel
-def _dot(first: Array, second: Array) -> float:
-    total = 0.0
-    for i in range(len(first)):
-        total += first[i] * second[i]
-    return total
