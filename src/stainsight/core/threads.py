@@ -6,8 +6,10 @@ napari runs one of its kernels at the same moment under the workqueue threading 
 
 import os
 import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -19,7 +21,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_POOL_NAME = "stainsight-kernel"
+_this_thread = threading.local()
 
 
 def kernel(function: Function) -> Function:
@@ -53,14 +55,43 @@ def thread_count() -> int:
 
 
 def map_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """Apply `function` to each item. Items never depend on the thread count, so nor do results."""
-    threads = thread_count()
-    nested = threading.current_thread().name.startswith(_POOL_NAME)
-    if threads == 1 or len(items) <= 1 or nested:
+    """Apply `function` to each item. Items never depend on the thread count, so nor do results.
+
+    The caller takes items too, so a short job never waits for a thread to wake or to be free.
+    """
+    if len(items) <= 1 or getattr(_this_thread, "is_mapping", False) or thread_count() == 1:
         return [function(item) for item in items]
-    futures = [_pool(threads, os.getpid()).submit(function, item) for item in items]
-    wait(futures)  # so that nothing is still running when one's error is raised
-    return [future.result() for future in futures]
+    waiting, results, errors = deque(enumerate(items)), {}, {}
+
+    def take_items() -> None:
+        _this_thread.is_mapping = True
+        try:
+            for index, item in _popped(waiting):
+                try:
+                    results[index] = function(item)
+                except BaseException as error:
+                    errors[index] = error
+                    return
+        finally:
+            waiting.clear()  # after an error or an interrupt, the others stop too
+            _this_thread.is_mapping = False
+
+    pool = _pool(thread_count() - 1, os.getpid())
+    helpers = [pool.submit(take_items) for _ in range(min(thread_count(), len(items)) - 1)]
+    take_items()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()  # so that nothing is still running when an error is raised
+    if errors:
+        raise errors[min(errors)]
+    return [results.pop(index) for index in range(len(items))]
+
+
+def _popped(shared: deque[Item]) -> Iterator[Item]:
+    """Each item goes to one of the threads that draw on `shared`."""
+    with suppress(IndexError):
+        while True:
+            yield shared.popleft()
 
 
 def bands(length: int, size: int) -> list[tuple[int, int]]:
@@ -72,4 +103,4 @@ def bands(length: int, size: int) -> list[tuple[int, int]]:
 @cache
 def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     """One pool a process, since a forked child inherits no threads."""
-    return ThreadPoolExecutor(threads, _POOL_NAME)
+    return ThreadPoolExecutor(threads, "stainsight-kernel")

@@ -36,9 +36,8 @@ def pseudo_inverse(gram: Array, vectors: Array) -> Array:
 @kernel
 def unmix(rgb: Array, white: Array, inverse: Array, out: Array) -> None:
     """Least squares, C = M⁺Y. `white` is log10 of the background."""
-    density = np.empty((3, rgb.shape[1]), np.float32)
     for y in range(len(rgb)):
-        _unmix_row(rgb[y], white, inverse, density, out, y)
+        _unmix_row(rgb[y], white, inverse, out, y)
 
 
 @kernel
@@ -52,7 +51,7 @@ def sweep(c: Array, plain: Array, gram: Array, strength: Array, floor: Array) ->
     weights = np.zeros((2, stains, width + 1), np.float32)
     padded, system = np.empty(width + 2, np.float32), np.empty((2, stains, width), np.float32)
     for y in range(height):
-        _sweep_row(c, plain, y, height, gram, strength, floor, weights, padded, system)
+        _sweep_row(c, c, plain, y, height, gram, strength, floor, weights, padded, system)
 
 
 @kernel
@@ -83,17 +82,15 @@ def separate_rows(
     )
     weights = np.zeros((sweeps, 2, stains, width + 1), np.float32)
     padded, system = np.empty(width + 2, np.float32), np.empty((2, stains, width), np.float32)
-    density = np.empty((3, width), np.float32)
     for newest in range(bottom - first + sweeps):
         if newest < height:
-            _unmix_row(rgb[first + newest], white, inverse, density, plain, newest % held)
-            _copy_row(plain, newest % held, c, newest % held)
+            _unmix_row(rgb[first + newest], white, inverse, plain, newest % held)
         for k in range(max(newest - height, 0), min(newest, sweeps)):
-            y = newest - 1 - k
-            _sweep_row(c, plain, y, height, gram, strength, floor, weights[k], padded, system)
+            y, old = newest - 1 - k, c if k else plain
+            _sweep_row(old, c, plain, y, height, gram, strength, floor, weights[k], padded, system)
         done = newest - sweeps
         if first + done >= top:
-            _copy_row(c, done % held, out, first + done)
+            _copy_row(c if sweeps else plain, done % held, out, first + done)
 
 
 @kernel
@@ -114,19 +111,17 @@ def gradient_moments(c: Array, floor: float) -> tuple[float, float]:
 
 
 @kernel
-def _unmix_row(
-    rgb: Array, white: Array, inverse: Array, density: Array, out: Array, y: int
-) -> None:
-    pixels, (red, green, blue) = rgb.reshape(-1), (density[0], density[1], density[2])
-    white_red, white_green, white_blue = white[0], white[1], white[2]
-    for x in range(len(red)):
-        red[x] = white_red - _log10(pixels[3 * x])
-        green[x] = white_green - _log10(pixels[3 * x + 1])
-        blue[x] = white_blue - _log10(pixels[3 * x + 2])
-    for s in range(len(out)):
-        row, r, g, b = out[s, y], inverse[s, 0], inverse[s, 1], inverse[s, 2]
-        for x in range(len(row)):
-            row[x] = r * red[x] + g * green[x] + b * blue[x]
+def _unmix_row(rgb: Array, white: Array, inverse: Array, out: Array, y: int) -> None:
+    """Two stains at a time, so that the usual two need one pass and store no density."""
+    pixels, white_red, white_green, white_blue = rgb.reshape(-1), white[0], white[1], white[2]
+    for s in range(len(out) - 1):
+        first, r, g, b = out[s, y], inverse[s, 0], inverse[s, 1], inverse[s, 2]
+        second, r2, g2, b2 = out[s + 1, y], inverse[s + 1, 0], inverse[s + 1, 1], inverse[s + 1, 2]
+        for x in range(len(first)):
+            red = white_red - _log10(pixels[3 * x])
+            green = white_green - _log10(pixels[3 * x + 1])
+            blue = white_blue - _log10(pixels[3 * x + 2])
+            first[x], second[x] = r * red + g * green + b * blue, r2 * red + g2 * green + b2 * blue
 
 
 @kernel
@@ -143,6 +138,7 @@ def _log10(level: np.uint8) -> np.float32:
 
 @kernel
 def _sweep_row(
+    old: Array,
     c: Array,
     plain: Array,
     y: int,
@@ -154,14 +150,14 @@ def _sweep_row(
     padded: Array,
     system: Array,
 ) -> None:
-    """Row `y` of a sweep. If `c` and `plain` hold fewer rows than `height`, they wrap around."""
+    """Row `y` of a sweep from `old` into `c`. Arrays with fewer rows than `height` wrap around."""
     stains, held, width = c.shape
-    here, up, down = y % held, max(y - 1, 0) % held, min(y + 1, height - 1) % held
+    here, up, down = y % held, (y - 1) % held, min(y + 1, height - 1) % held
     diagonal, pull = system[0], system[1]
     for s in range(stains):
-        above, below = c[s, up], c[s, down]
+        above, below = c[s, up] if y else old[s, here], old[s, down]
         own, upper = weights[y % 2, s], weights[1 - y % 2, s]
-        _pad(c[s, here], padded)
+        _pad(old[s, here], padded)
         _weights(padded, below, np.float32(strength[s]), np.float32(floor[s]), own)
         _neighbours(padded, above, below, plain[s, here], own, upper, diagonal[s], pull[s])
     _solve(gram, diagonal, pull)

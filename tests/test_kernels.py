@@ -1,0 +1,103 @@
+"""The compiled steps of the light and stain stages against plain answers, and their threads."""
+
+import threading
+import time
+
+import cv2
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from stainsight.core.grid import Grid
+from stainsight.core.threads import map_threads
+from stainsight.stains.frame import grown
+from stainsight.stains.light import Light
+from stainsight.stains.reference import _pinkest_first
+from stainsight.stains.regression import robust_regression
+from stainsight.stains.sampling import FAR, NEAR, sample_spots
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 40), (90, 61)])
+def test_spots_hold_what_lies_around_them(shape, rng):
+    rgb = rng.integers(200, 250, (*shape, 3), np.uint8)
+    spots = sample_spots(rgb, 500)
+    padded, (y, x) = np.pad(rgb, ((FAR,), (FAR,), (0,)), "edge"), spots.position.T + FAR
+    mean = ndimage.uniform_filter(padded.astype(float), (3, 3, 1))[y, x].T
+    np.testing.assert_allclose(spots.colour, mean, atol=1e-4)
+    greens = [spots.colour[1].astype(int)]
+    for roughness, reach in zip(spots.roughness, (NEAR, FAR), strict=True):
+        greens += [padded[y + i, x + k, 1] for i in (-reach, reach) for k in (-reach, reach)]
+        np.testing.assert_array_equal(roughness, np.ptp(greens, axis=0))
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (7, 300), (150, 131)])
+@pytest.mark.parametrize("reach", [0, 1, 2, 5, 16, 51])
+def test_a_mask_grows_as_opencv_dilates_it(shape, reach, rng):
+    for share in (0.002, 0.05, 1):
+        mask = (rng.random(shape) < share).view(np.uint8)
+        square = np.ones((2 * reach + 1,) * 2, np.uint8)
+        np.testing.assert_array_equal(grown(mask, reach), cv2.dilate(mask, square))
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (20, 45), (1100, 70)])
+def test_the_light_is_interpolated_and_divided_out(shape, rng):
+    rgb, glass = rng.integers(0, 256, (*shape, 3), np.uint8), (240, 230, 250)
+    shading, frame = rng.uniform(0.6, 1, (32, 32, 3)).astype("f4"), rng.random(shape) < 0.1
+    light = Light(Grid(shape), glass, shading, frame, glare=0.2)
+    gain = np.pad(1 / shading, ((1,), (1,), (0,)), "reflect", reflect_type="odd")
+    places = [(np.arange(side) + 0.5) * 32 / side + 0.5 for side in shape]
+    gain = ndimage.map_coordinates(gain, np.meshgrid(*places, range(3), indexing="ij"), order=1)
+    even = ((rgb * gain - 0.2 * np.array(glass)) / 0.8).clip(0, 255)
+    even[frame] = glass
+    np.testing.assert_allclose(light.correct(rgb, light.grid), even, atol=0.51)
+
+
+def test_colours_are_sorted_from_pink_to_purple(rng):
+    density = rng.uniform(-0.2, 1, (3, 999)).astype(np.float32)
+    density[:, :2] = [[1, -1], [0, 0], [0, 0]]
+    colours, lengths = _pinkest_first(density)
+    red = density[0] / np.linalg.norm(density, axis=0)
+    np.testing.assert_allclose(colours[0], np.sort(red), atol=3e-4)
+    np.testing.assert_allclose(np.sort(colours * lengths), np.sort(density), atol=1e-6)
+
+
+@pytest.mark.parametrize(("terms", "count", "rounds"), [(1, 4, 1), (6, 37, 2), (18, 144, 5)])
+def test_the_robust_regression_is_reweighted_least_squares(terms, count, rounds, rng):
+    design, likely = rng.normal(size=(terms, count)), rng.uniform(0.1, 2, terms)
+    values = rng.normal(size=terms) @ design + 0.01 * rng.standard_cauchy(count)
+    trust, scatter = np.ones(count), 0.01
+    for _ in range(rounds):
+        weighted = design * trust / (4 * scatter**2)
+        covariance = np.linalg.inv(weighted @ design.T + np.diag(likely**-2))
+        weights = covariance @ weighted @ values
+        misfit = np.abs(values - weights @ design)
+        scatter = 1.5 * np.sort(misfit)[count // 2] + 0.002
+        trust = 1 / (1 + (misfit / (2 * scatter)) ** 2)
+    ours = robust_regression(design, values, likely, 0.002, 4.0, rounds)
+    np.testing.assert_allclose(ours, [weights, np.sqrt(covariance.diagonal())], 1e-6)
+
+
+def test_threads_work_at_once_and_keep_the_order(monkeypatch):
+    monkeypatch.setenv("STAINSIGHT_THREADS", "3")
+    together = threading.Barrier(3, timeout=30)
+
+    def row(length):
+        together.wait()
+        return map_threads(str, range(length))
+
+    assert map_threads(row, range(6)) == [list(map(str, range(n))) for n in range(6)]
+
+
+def test_the_first_error_is_raised_once_every_thread_has_stopped(monkeypatch):
+    monkeypatch.setenv("STAINSIGHT_THREADS", "2")
+    together, ended = threading.Barrier(2, timeout=30), []
+
+    def fail(index):
+        together.wait()
+        time.sleep(0.05 * (index == 0))
+        ended.append(index)
+        raise ValueError(f"item {index}")
+
+    with pytest.raises(ValueError, match="item 0"):
+        map_threads(fail, range(50))
+    assert sorted(ended) == [0, 1]
