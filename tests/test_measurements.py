@@ -81,7 +81,9 @@ def test_the_tissues_edge_is_open_glass_and_not_the_images_edge(section):
     assert expected == pytest.approx(SECTION.exterior.distance(nest), abs=10)
     assert only_row(section, nest)["edge_distance_px"] == pytest.approx(expected, abs=2)
     assert only_row(section, disc(15, 15, 8))["edge_distance_px"] == 0
-    inside = ss.find_rois(section.stains.image[100:220, 140:260], mpp=0.5)
+    cleft = np.array(section.stains.image[100:220, 140:260])
+    cleft[:60, 30:70] = 244
+    inside = ss.find_rois(cleft, mpp=0.5)
     measured = ss.measure(inside, np.eye(120, dtype=np.uint8))
     assert math.isnan(measured.regions["edge_distance_um"][0])
 

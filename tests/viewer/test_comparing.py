@@ -10,15 +10,17 @@ import stainsight as ss
 
 def scores(user):
     comparison = user.desk.scoreboard.comparison
-    return comparison.proposal[0], comparison.corrected[0]
+    return comparison.proposal.scores, comparison.corrected.scores
 
 
-@pytest.mark.parametrize("kind", ["labels", "image", "shapes", "file", "geojson"])
+@pytest.mark.parametrize("kind", ["labels", "unplaced", "image", "shapes", "file", "geojson"])
 def test_truth_of_any_kind_and_resolution_is_aligned(user, tmp_path, kind):
     truth, panel = np.zeros((384, 512), np.uint8), user.tab("Compare")
     truth[100:300, 200:400] = 1
     if kind == "labels":
         user.viewer.add_labels(truth[::4, ::4], scale=(4, 4), translate=(1.5, 1.5))
+    elif kind == "unplaced":
+        user.viewer.add_labels(truth[::2, ::2])
     elif kind == "image":
         user.viewer.add_image(np.pad(truth, 7) * 255, translate=(-7, -7))
     elif kind == "shapes":
@@ -41,8 +43,10 @@ def test_scores_follow_edits_to_either_side_and_the_choice_of_labels(user, field
     panel, mask = user.tab("Compare"), field.tumour.astype(np.uint8)
     mask[:, :100], mask[:50, 100:] = 2, 3
     truth = user.viewer.add_labels(mask)
-    panel.counted.value = ["1"]
-    user.set(panel.ignored, "2")
+    user.press(panel.run)
+    assert "several classes: 1, 2, 3" in user.errors()[0]
+    user.set(panel.counting.counted, ["1"])
+    user.set(panel.counting.ignored, "2")
     user.press(panel.run)
     before, _ = scores(user)
     assert before == ss.compare(user.mask, mask == 1, mask == 2)
@@ -64,6 +68,55 @@ def test_truth_off_the_image_is_reported_once(user, field):
     (message,) = user.errors()
     assert "wholly off" in message
     assert "<b>" not in message
+
+
+def test_truth_stays_with_its_image(user, field):
+    panel, train, viewer = user.tab("Compare"), user.dock.panels["Train"], user.viewer
+    first, truth = user.desk.source.layer, viewer.add_labels(field.tumour, name="drawn")
+    user.press(panel.run)
+    before = scores(user)
+    early = viewer.add_labels(field.tumour[::-1], name="third_mask")
+    viewer.add_image(field.rgb[:, ::-1], name="second")
+    user.press(panel.run)
+    user.press(train.from_layers)
+    assert ["image has no" in message for message in user.errors()] == [True, True]
+    assert (panel.scores.text(), first in panel.truth.choices) == ("", False)
+    viewer.add_image(field.rgb[::-1], name="third")
+    assert panel.truth.value is train.mask.value is early
+    user.bench.bring_forward(first)
+    user.settle()
+    assert (panel.truth.value, scores(user)) == (truth, before)
+    viewer.layers.remove(truth)
+    user.settle()
+    assert (panel.scores.text(), "comparison" in user.desk.outputs.layers) == ("", False)
+
+
+def test_several_classes_are_scored_once_the_labels_are_named(user, field):
+    panel, mask = user.tab("Compare"), np.where(field.tumour, 1, 2).astype(np.uint8)
+    user.case.change_class(1, "tumour")
+    user.case.add_class("<b>stroma")
+    user.case.edit(np.where(mask == 2, 2, 0))
+    user.viewer.add_labels(mask)
+    user.settle()
+    user.set(panel.counting.meanings["1"], "tumour")
+    user.set(panel.counting.meanings["2"], "<b>stroma")
+    user.press(panel.run)
+    expected = ss.compare_classes(user.case.result(), mask, {1: "tumour", 2: "<b>stroma"})
+    shown = user.desk.scoreboard.comparison.corrected.classes
+    np.testing.assert_array_equal(shown.confusion, expected.confusion)
+    assert "&lt;b&gt;stroma" in panel.scores.text()
+
+
+def test_two_raters_are_compared_with_no_run(empty, field, tmp_path):
+    panel, second = empty.tab("Compare"), np.roll(field.tumour, 6, 1)
+    empty.viewer.add_image(field.rgb)
+    empty.viewer.add_labels(field.tumour)
+    ss.write_geojson(tmp_path / "second.geojson", second)
+    empty.press(panel.open_other, path=tmp_path / "second.geojson")
+    empty.press(panel.run)
+    agreement = empty.desk.scoreboard.comparison.corrected
+    assert agreement.as_dict() == ss.compare_outlines(second, field.tumour).as_dict()
+    assert (empty.case.proposal, empty.layer("comparison").visible) == (None, True)
 
 
 def test_a_sweep_is_previewed_applied_and_exported(user, field, tmp_path):

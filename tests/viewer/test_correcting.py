@@ -120,7 +120,7 @@ def test_the_table_explains_sorts_jumps_and_follows_edits(user):
     assert f"Region {user.desk.rois.data[point]}. Attention scored" in panel.why.text()
     panel.table.sortByColumn(1, Qt.SortOrder.AscendingOrder)
     areas = np.bincount(user.desk.rois.data.ravel())[1:]
-    assert panel.table.rows.values[:, 1].tolist() == sorted(areas)
+    assert panel.table.rows.columns["area"].tolist() == sorted(areas)
     QTest.mouseClick(
         panel.table.viewport(),
         LEFT,
@@ -133,7 +133,7 @@ def test_the_table_explains_sorts_jumps_and_follows_edits(user):
     user.viewer.fit_to_view()
     user.use("paint")
     user.drag(GLASS)
-    assert panel.table.rows.values[:, 1].sum() == user.mask.sum() > areas.sum()
+    assert panel.table.rows.columns["area"].sum() == user.mask.sum() > areas.sum()
     assert f"RoI {user.mask.sum():,} px²" in panel.totals.text()
 
 

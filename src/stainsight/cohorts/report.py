@@ -11,7 +11,7 @@ from html import escape
 from typing import Any
 
 from stainsight.evaluation.class_scores import ClassScores
-from stainsight.evaluation.colours import OUTCOME_COLOURS, OUTCOME_NAMES, WRONG_CLASS
+from stainsight.evaluation.colours import OUTCOME_COLOURS, outcome_names
 from stainsight.evaluation.markup import html_table
 from stainsight.evaluation.scores import SCORE_TITLES, Scores, mean_scores, percent
 
@@ -79,8 +79,7 @@ def html_report(
     by_class = pooled_classes(case.by_class for case in scored)
     key = "".join(
         f'<i style="background:{OUTCOME_COLOURS[code]}"></i>{name}'
-        for code, name in OUTCOME_NAMES.items()
-        if by_class or code != WRONG_CLASS
+        for code, name in outcome_names(bool(by_class)).items()
     )
     worst_first = sorted(scored, key=_merit)
     figures = "\n".join(_figure(own, picture(own.name)) for own in worst_first[:_MOST_PICTURES])

@@ -19,7 +19,7 @@ from stainsight.evaluation.class_scores import (
     count_classes,
     merged_classes,
 )
-from stainsight.evaluation.colours import WRONG_CLASS
+from stainsight.evaluation.colours import FALSE_ALARM
 from stainsight.evaluation.markup import html_table
 from stainsight.evaluation.scores import (
     SCORE_TITLES,
@@ -125,7 +125,7 @@ class Pair:
         """Uint8: a code of `OUTCOME_NAMES`, or 0."""
         codes = outcomes(self.first > 0, self.second)
         if len(self.classes) > 1:
-            codes[(self.first > 0) & (self.second > 0) & (self.first != self.second)] = WRONG_CLASS
+            codes[(self.first > 0) & (self.second > 0) & (self.first != self.second)] = FALSE_ALARM
         return codes
 
 

@@ -20,6 +20,8 @@ from stainsight.regions.runs import Runs
 
 _MOST_VERTICES = 10_000
 _FARTHEST = 1e8
+# In µm. Clefts between collagen bundles reach the border too, but by narrower openings.
+_LEAST_OPENING = 100.0
 # Enough of a picture of the tissue to say on which side of a line it lies.
 _SIDE_PIXELS = 96
 
@@ -57,10 +59,8 @@ def lengths(segments: Array) -> Array:
 
 def to_tissue_edge(shapes: Shapes, tissue: Array) -> Array:
     """To the nearest glass that is open to the outside. A lumen, or the image's edge, is none."""
-    framed = np.pad(tissue.astype(np.uint8), 1)
-    cv2.floodFill(framed, None, (0, 0), 2)
-    glass = (framed[1:-1, 1:-1] == 2).view(np.uint8)
-    tissue_grid = shapes.grid.resized(glass.shape)
+    tissue_grid = shapes.grid.resized(tissue.shape)
+    glass = _outside(tissue, tissue_grid.mpp)
     edges = Contours.of(glass, tissue_grid).lines
     if not len(edges):
         return np.full((len(shapes.runs.ids), 2, 2), np.nan)
@@ -94,6 +94,15 @@ def depths(shapes: Shapes, line: Array, tissue: Array) -> Array:
     for stretches, region in ((on_outline, contours.owner[contours.ring]), (inside, runs.region)):
         _deepen(stretches, region, float(grid.downsample[1]), line, deepest, segments)
     return segments
+
+
+def _outside(tissue: Array, mpp: float) -> Array:
+    """Uint8: the glass that runs along the image's border for longer than a cleft would."""
+    count, parts = cv2.connectedComponents((~tissue).view(np.uint8), connectivity=4)
+    border = np.concatenate([parts[0], parts[-1], parts[:, 0], parts[:, -1]])
+    is_outside = np.bincount(border, minlength=count) * mpp >= _LEAST_OPENING
+    is_outside[0] = False  # the tissue
+    return is_outside.view(np.uint8)[parts]
 
 
 def _share_on_right(area: Array, grid: Grid, line: Array) -> float:

@@ -66,7 +66,7 @@ def _contrasts(found: Found, runs: Runs) -> str:
     if not phrases:
         return "In stain, saliency and disorder it is like the tissue as a whole."
     listed = " and ".join(filter(None, (", ".join(phrases[:-1]), phrases[-1])))
-    return f"Against the tissue as a whole, it {listed}."
+    return f"Compared with the tissue as a whole, it {listed}."
 
 
 def _votes(found: Found, runs: Runs) -> list[str]:

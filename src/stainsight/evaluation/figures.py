@@ -14,8 +14,7 @@ from stainsight.evaluation.colours import (
     MEASURE_CASING,
     MEASURE_COLOUR,
     OUTCOME_COLOURS,
-    OUTCOME_NAMES,
-    WRONG_CLASS,
+    outcome_names,
 )
 from stainsight.evaluation.distances import as_line
 from stainsight.evaluation.measurements import measure
@@ -129,8 +128,8 @@ def _show(axes: Any, grid: Grid, picture: Array) -> Any:
 def _key(found: Found, pair: Pair | None) -> dict[str, str]:
     if pair is None:
         return {own.name: own.colour for own in found.legend}
-    codes = [code for code in OUTCOME_NAMES if code != WRONG_CLASS or len(pair.classes) > 1]
-    return {OUTCOME_NAMES[code]: OUTCOME_COLOURS[code] for code in codes}
+    names = outcome_names(len(pair.classes) > 1)
+    return {name: OUTCOME_COLOURS[code] for code, name in names.items()}
 
 
 def _draw_legend(axes: Any, colours: Mapping[str, str], columns: int = 4) -> None:

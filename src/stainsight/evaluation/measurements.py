@@ -1,5 +1,6 @@
 """Measurements of each region, of each class and of the whole image."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,6 +61,8 @@ class Measurements:
         The columns of `.regions.csv`. Positions and `_px` columns are in full-resolution pixels.
     image : dict
         The image's row of `summary.csv`.
+    classes : dict of str to dict
+        For each class by name: its `regions`, `area_px`, `area_um2` and `fraction` of the tissue.
     segments : dict of str to (n, 2, 2) float
         For each length but the perimeter, the two ends (x, y) of the segment that was measured.
     depth, clearance : Segment or None
@@ -69,6 +72,7 @@ class Measurements:
 
     regions: dict[str, Array]
     image: dict[str, Any]
+    classes: dict[str, dict[str, float]]
     segments: dict[str, Array]
     depth: Segment | None = None
     clearance: Segment | None = None
@@ -77,6 +81,21 @@ class Measurements:
         """One dictionary a region."""
         columns = [column.tolist() for column in self.regions.values()]
         return [dict(zip(self.regions, row, strict=True)) for row in zip(*columns, strict=True)]
+
+    def lengths_of(self, label: int) -> dict[str, Segment]:
+        """The lengths that one region has, by name, each with the place where it was measured."""
+        mpp = np.nan if self.image["mpp_assumed"] else self.image["mpp"]
+        return {
+            name: _segment(ends[index], label, mpp)
+            for index in np.flatnonzero(self.regions["label"] == label)
+            for name, ends in self.segments.items()
+            if not np.isnan(ends[index]).any()
+        }
+
+    def reported_lengths(self) -> dict[str, Segment]:
+        """Those of the depth and the clearance that there are, by name."""
+        both = {"depth": self.depth, "clearance": self.clearance}
+        return {name: own for name, own in both.items() if own is not None}
 
     def _repr_html_(self) -> str:
         columns = [column[:_ROWS_SHOWN].tolist() for column in self.regions.values()]
@@ -133,19 +152,24 @@ def measure(
     for name, pixels in ({"perimeter": shapes.contours.perimeters()} | lengths).items():
         regions |= {f"{name}_px": pixels, f"{name}_um": pixels * micron}
 
-    image = _image_areas(found, labels, areas, numbers, micron)
-    reported, chosen = numbers == (_class_called(found, _TUMOUR) or 1), {}
+    image = _image_areas(found, labels, areas, micron)
+    classes = {
+        name: _class_areas(areas[numbers == number], image["tissue_area_px"], micron)
+        for number, name in enumerate(found.classes, 1)
+    }
+    image |= _class_columns(classes) if len(classes) > 1 else {}
+    reported, chosen = regions["class"] == (_called(classes, _TUMOUR) or found.classes[0]), {}
     for name, sign in (("depth", -1), ("clearance", 1)):
         if name in lengths:
             index = _least(np.where(reported, sign * lengths[name], np.nan))
             length = np.nan if index is None else float(lengths[name][index])
             image |= {f"{name}_px": length, f"{name}_um": length * micron}
             if index is not None:
-                chosen[name] = segment(segments[name][index], int(runs.ids[index]), micron)
-    return Measurements(regions, image, segments, **chosen)
+                chosen[name] = _segment(segments[name][index], int(runs.ids[index]), micron)
+    return Measurements(regions, image, classes, segments, **chosen)
 
 
-def segment(ends: Array, label: int, mpp: float) -> Segment:
+def _segment(ends: Array, label: int, mpp: float) -> Segment:
     """From (2, 2) ends. `mpp` is NaN if the scale is unknown."""
     (x0, y0), (x1, y1) = ends.tolist()
     scale, unit = (1.0, "px") if np.isnan(mpp) else (mpp, "µm")
@@ -187,10 +211,7 @@ def _segments(
     return segments
 
 
-def _image_areas(
-    found: Found, labels: Array, areas: Array, numbers: Array, micron: float
-) -> dict[str, Any]:
-    """`AREA_COLUMNS`, and with several classes each one's count, area and share."""
+def _image_areas(found: Found, labels: Array, areas: Array, micron: float) -> dict[str, Any]:
     grid = found.grid
     searched = found.tissue if found.searched is None else found.tissue & found.searched
     # A lumen inside a region counts as tissue, so that the fraction never passes 1.
@@ -200,23 +221,32 @@ def _image_areas(
     values += [grid.mpp / grid.pixel_area**0.5, grid.mpp_assumed]
     image: dict[str, Any] = dict(zip(AREA_COLUMNS, values, strict=True))
     image["mpp_estimated"] = grid.mpp_assumed and grid.estimated_mpp is not None
-    by_class = np.bincount(numbers, areas, len(found.classes) + 1).tolist()
-    for number, name in enumerate(found.classes if len(found.classes) > 1 else (), 1):
-        image |= {
-            f"regions[{name}]": int(np.count_nonzero(numbers == number)),
-            f"area_px[{name}]": float(by_class[number]),
-            f"area_um2[{name}]": by_class[number] * micron**2,
-            f"fraction[{name}]": _over(by_class[number], tissue),
-        }
-    if (tumour := _class_called(found, _TUMOUR)) and (stroma := _class_called(found, _STROMA)):
-        image["tumour_stroma_ratio"] = _over(by_class[tumour], by_class[stroma])
-        image["stromal_fraction"] = _over(by_class[stroma], by_class[tumour] + by_class[stroma])
     return image
 
 
-def _class_called(found: Found, names: tuple[str, ...]) -> int:
-    """The number of the first class with one of the names, or 0."""
-    return next((k for k, own in enumerate(found.classes, 1) if folded_name(own) in names), 0)
+def _class_areas(areas: Array, tissue: float, micron: float) -> dict[str, float]:
+    area = float(areas.sum())
+    return {
+        "regions": len(areas),
+        "area_px": area,
+        "area_um2": area * micron**2,
+        "fraction": _over(area, tissue),
+    }
+
+
+def _class_columns(classes: dict[str, dict[str, float]]) -> dict[str, float]:
+    """Each class's figures in one row, with the ratio of tumour to stroma if there are both."""
+    columns = {f"{key}[{name}]": own[key] for name, own in classes.items() for key in own}
+    if (tumour := _called(classes, _TUMOUR)) and (stroma := _called(classes, _STROMA)):
+        of_tumour, of_stroma = classes[tumour]["area_px"], classes[stroma]["area_px"]
+        columns["tumour_stroma_ratio"] = _over(of_tumour, of_stroma)
+        columns["stromal_fraction"] = _over(of_stroma, of_tumour + of_stroma)
+    return columns
+
+
+def _called(classes: Iterable[str], names: tuple[str, ...]) -> str | None:
+    """The first class with one of the names."""
+    return next((own for own in classes if folded_name(own) in names), None)
 
 
 def _least(values: Array) -> int | None:

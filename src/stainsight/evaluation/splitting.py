@@ -9,7 +9,7 @@ import shapely
 from stainsight.analysis.found import Found
 from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError
-from stainsight.core.grid import resample_labels
+from stainsight.core.grid import Grid, resample_labels
 from stainsight.evaluation.distances import as_line
 from stainsight.regions.runs import Runs
 
@@ -22,7 +22,7 @@ _NECK_MPP, _LONGEST_SIDE = 1.5, 1024
 _CRUMB = 8
 
 
-def split_necks(found: Found, neck: float = DEFAULT_NECK, *, only: int | None = None) -> Array:
+def split_necks(found: Found, neck: float = DEFAULT_NECK) -> Array:
     """Find the cuts that part touching nests at their narrow necks.
 
     Parameters
@@ -30,8 +30,6 @@ def split_necks(found: Found, neck: float = DEFAULT_NECK, *, only: int | None = 
     found : Found
     neck : float
         A neck is cut if it is narrower than this share of the smaller of the nests that it joins.
-    only : int, optional
-        The id of the one region to split.
 
     Returns
     -------
@@ -50,11 +48,10 @@ def split_necks(found: Found, neck: float = DEFAULT_NECK, *, only: int | None = 
     boxes = np.hstack(runs.boxes()).astype(int)
     large = runs.areas() * found.grid.mpp**2 > _NARROWEST_NEST**2
     for label, (left, top, right, bottom) in zip(runs.ids[large], boxes[large], strict=True):
-        if only in (None, label):
-            window = slice(top, bottom), slice(left, right)
-            region = labels[window] == label
-            nests = _nests(region, found.tissue[window], found.grid.mpp, neck)
-            marks[window][_with_crumbs(region, _between(nests * region))] = -1
+        window = slice(top, bottom), slice(left, right)
+        region = labels[window] == label
+        nests = _nests(region, found.tissue[window], found.grid.mpp, neck)
+        marks[window][_with_crumbs(region, _between(nests * region))] = -1
     return marks
 
 
@@ -77,7 +74,11 @@ def split_along(found: Found, line: Any) -> Array:
     StainsightError
         If the line has fewer than two points.
     """
-    grid = found.grid
+    return stroke_cut(found.class_map, found.grid, line)
+
+
+def stroke_cut(class_map: Array, grid: Grid, line: Any) -> Array:
+    """As `split_along`, for regions that have no maps."""
     stroke = shapely.LineString(grid.from_image(as_line(line, "stroke")))
     drawn = np.zeros(grid.shape, np.uint8)
     for part in shapely.get_parts(
@@ -91,7 +92,7 @@ def split_along(found: Found, line: Any) -> Array:
         slice(max(top - reach, 0), top + height + reach),
         slice(max(left - reach, 0), left + width + reach),
     )
-    marks, regions = np.zeros(grid.shape, np.int8), found.mask[window]
+    marks, regions = np.zeros(grid.shape, np.int8), class_map[window] > 0
     marks[window][_with_crumbs(regions, regions & (drawn[window] > 0))] = -1
     return marks
 

@@ -45,11 +45,13 @@ def compare_files(
         return compare_outlines(ours, theirs, choices, grid=grid, mpp=mpp)
 
 
-def read_outlines(path: Path) -> tuple[Array | Annotations, Grid | None]:
-    """A mask or annotations. Our own labels come with their classes, and say where they lie."""
+def read_outlines(
+    path: Path, grid: Grid | None = None, image: Path | None = None
+) -> tuple[Array | Annotations, Grid | None]:
+    """As `read_truth`. Our own labels come with their classes, and say where they lie."""
     if path.name.endswith(LABELS_ENDING) and (result := read_labels(path)) is not None:
         return result.annotations(), result.grid
-    return read_truth(path), None
+    return read_truth(path, grid, image=image), None
 
 
 def _readable(paths: Iterable[Path], read: Callable[[Path], Any]) -> Iterator[Any]:

@@ -13,7 +13,7 @@ from psygnal import Signal
 from stainsight.core.cache import Progress
 from stainsight.core.errors import StainsightError, naming
 from stainsight.core.grid import ASSUMED_MPP, Grid, Window
-from stainsight.evaluation.colours import OUTCOME_COLOURS
+from stainsight.evaluation.colours import HIT, OUTCOME_COLOURS
 from stainsight.napari import views
 from stainsight.napari.brush import MARKED, Brush, Tool
 from stainsight.napari.canvas import draw_as_outlines
@@ -22,7 +22,8 @@ from stainsight.napari.looks import label_colours
 from stainsight.napari.marked_labels import MarkedLabels
 from stainsight.napari.outputs import Outputs, set_visible
 from stainsight.napari.review import Review
-from stainsight.napari.scoreboard import Scoreboard
+from stainsight.napari.ruler import Ruler
+from stainsight.napari.scoreboard import Scoreboard, Selection
 from stainsight.napari.source import Source, own_metadata
 from stainsight.napari.viewport import area_in_view, window_in_view
 from stainsight.stains.result import Stains
@@ -61,6 +62,8 @@ class Desk:
         self.brush = Brush(case, self.outputs, viewer)
         self.review = Review(case, viewer, jobs)
         self.scoreboard = Scoreboard(case, jobs)
+        self.selection = Selection()
+        self.ruler = Ruler(case, source, self.outputs, viewer)
         self.mpp_origin = "from the file"
         self.is_apart = False  # whether it keeps its own settings when another image's change
         self.follows_view = False  # whether each run searches the part in view
@@ -77,6 +80,7 @@ class Desk:
         case.autosave_failed.connect(self._autosave_failed)
         self.scoreboard.measured.connect(self._show_measurements)
         self.scoreboard.compared.connect(self._show_comparison)
+        self.review.changed.connect(self._draw_measures)
         case.start_autosave()
 
     @property
@@ -126,8 +130,21 @@ class Desk:
                 return
         self.run(with_maps=role in _NEED_MAPS)
 
+    def show_comparison(self) -> None:
+        """Bring the scoreboard's comparison into view. That of other outlines needs no RoIs."""
+        question = self.scoreboard.question
+        if question is None or question.other is None:
+            self.show("comparison")
+            return
+        self.shown, self.wanted["comparison"] = "comparison", None
+        self.outputs.show_only("comparison")
+        if self.rois is not None:
+            set_visible(self.rois, False)
+        self.changed.emit()
+
     def take(self, tool: Tool) -> None:
         """Put a tool in the user's hand, with its layer in view."""
+        self.ruler.take(None)
         self.brush.take(tool)
         if not (tool.role == "RoIs" and self.shown == "comparison"):
             self.show(tool.role)
@@ -251,6 +268,8 @@ class Desk:
                 layer.mirror()
         if topic in ("proposal", "classes", "restored") and self.rois is None:
             self.scoreboard.update()
+        if topic == "lines":
+            self.scoreboard.update()
         if topic in ("settings", "area"):
             self._changes += 1
             self.outdated.emit()
@@ -350,6 +369,7 @@ class Desk:
         self.brush.attach(role, layer)
         if role == "RoIs":
             self.review.attach(layer)
+            self.ruler.attach(layer)
         layer.mirror()
 
     def _redrawn(self, role: str) -> None:
@@ -368,12 +388,22 @@ class Desk:
             # napari finds a label's row by the column called `index`.
             columns = {name: own for name, own in measured.regions.items() if name != "label"}
             self.rois.features = {"index": measured.regions["label"], **columns}
+        self._draw_measures()
+
+    def _draw_measures(self) -> None:
+        self.ruler.draw(self.scoreboard.measurements, self.review.region)
 
     def _show_comparison(self) -> None:
-        if "comparison" not in self.wanted or (comparison := self.scoreboard.comparison) is None:
+        if (comparison := self.scoreboard.comparison) is None:
+            if self.scoreboard.question is None:
+                self.outputs.remove("comparison")
+            return
+        if "comparison" not in self.wanted:
             return
         is_new = "comparison" not in self.outputs.layers
-        style = {"opacity": 0.6, "colormap": label_colours(*OUTCOME_COLOURS.values())}
+        colours = label_colours(*OUTCOME_COLOURS.values())
+        colours.colors[HIT, 3] = 0.4  # the errors are what needs looking at
+        style = {"opacity": 0.65, "colormap": colours}
         picture = views.Picture(comparison.outcomes, comparison.grid, (), style, Labels)
         self.outputs.put("comparison", picture)
         if is_new:

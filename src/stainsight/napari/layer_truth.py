@@ -1,36 +1,81 @@
 """Ground truth and picked areas from other layers, brought to an image through the world."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import shapely
-from napari.layers import Image, Labels, Points, Shapes
+from napari.layers import Points, Shapes
 
 from stainsight.core.arrays import Array
-from stainsight.core.errors import StainsightError
+from stainsight.core.errors import StainsightError, naming
 from stainsight.core.grid import Grid, warp_labels
+from stainsight.evaluation.agreement import Side, laid
+from stainsight.evaluation.truth_files import read_outlines
 from stainsight.io.orientation import fit_truth
-from stainsight.napari.source import Source, is_colour, own_metadata
+from stainsight.napari.source import Source
 from stainsight.regions.annotations import UNCLASSIFIED, Annotations, Outline
 from stainsight.regions.choice import ClassChoice
 from stainsight.regions.shapes import ShapeBuilder
+from stainsight.workflows.case import Case
 
 Truth = Callable[[Grid], Array]
 _PICK_RADIUS = 1.5
 
 
-def mask_layers(viewer: Any, image: Any) -> list[Any]:
-    """The layers that could be ground truth for an image, likeliest first."""
-    layers = [
-        layer
-        for layer in reversed(viewer.layers)
-        if isinstance(layer, Labels | Shapes | Image)
-        and "role" not in own_metadata(layer)
-        and layer is not image
-    ]
-    return sorted(layers, key=is_colour)
+class Outlined:
+    """A mask or annotations of one image, from a file or a layer. A worker may read it."""
+
+    def __init__(self, read: Callable[[], Any], name: str, to_mask: Array | None = None) -> None:
+        """`to_mask` takes the image's indices to a mask's, unless the mask covers the image."""
+        self._read, self._name, self._to_mask = read, name, to_mask
+
+    @cached_property
+    def content(self) -> Array | Annotations:
+        return self._read()
+
+    def check(self, choice: ClassChoice) -> None:
+        """Ask which classes count, if that is unclear. One image may lack a chosen class."""
+        with naming(self._name):
+            choice.check_clear(self.content)
+
+    def side(self, choice: ClassChoice, grid: Grid) -> Side:
+        """The chosen classes, on a grid."""
+        with naming(self._name):
+            if self._to_mask is None or isinstance(self.content, Annotations):
+                return laid(self.content, choice, grid)
+            own = laid(self.content, choice, Grid(self.content.shape[:2]))
+            marks = warp_labels(own.marks, self._to_mask @ grid.affine, grid.shape)
+            if not marks.any():
+                raise StainsightError("It lies wholly off the image, or all of it is ignored.")
+            return Side(marks, own.classes)
+
+
+def file_outlines(path: Path, case: Case) -> Outlined:
+    """A file, which is read when it is needed. A mask covers the image, at any resolution."""
+    return Outlined(lambda: read_outlines(path, case.grid, case.file)[0], path.name)
+
+
+def layer_outlines(layer: Any, source: Source, viewer: Any) -> Outlined:
+    """A copy of a layer as it is now.
+
+    A mask that nobody has placed covers the image, as a file does, whatever size it is drawn at.
+    """
+    content = layer_content(layer, source, viewer)
+    if isinstance(content, Annotations):
+        return Outlined(lambda: content, layer.name)
+    plane = Source.in_view(layer, viewer)
+    to_world, image_to_world = plane.to_world(), source.to_world()
+    in_own_pixels = np.allclose(to_world, np.eye(3)) and plane.shape == source.shape
+    if np.allclose(to_world, image_to_world) or in_own_pixels:
+        return Outlined(lambda: content, layer.name)
+    turned = content.shape[:2] == plane.shape[::-1]  # to fit an EXIF rotation
+    own = Grid(plane.shape[::-1] if turned else plane.shape).resized(content.shape)
+    return Outlined(
+        lambda: content, layer.name, np.linalg.inv(to_world @ own.affine) @ image_to_world
+    )
 
 
 def layer_content(layer: Any, source: Source, viewer: Any) -> Array | Annotations:
@@ -46,28 +91,9 @@ def layer_content(layer: Any, source: Source, viewer: Any) -> Array | Annotation
 
 
 def layer_truth(layer: Any, choice: ClassChoice, source: Source, viewer: Any) -> Truth:
-    """Read a layer now, for a worker to lay on a grid later."""
-    content = layer_content(layer, source, viewer)
-    if isinstance(content, Annotations):
-        return file_truth(content, choice)
-    plane = Source.in_view(layer, viewer)
-    turned = content.shape[:2] == plane.shape[::-1]  # to fit an EXIF rotation
-    own = Grid(plane.shape[::-1] if turned else plane.shape).resized(content.shape)
-    to_mask = np.linalg.inv(plane.to_world() @ own.affine) @ source.to_world()
-    name = layer.name
-
-    def marks(grid: Grid) -> Array:
-        laid = warp_labels(choice.marks(content, own), to_mask @ grid.affine, grid.shape)
-        if not laid.any():
-            raise StainsightError(f"{name} lies wholly off the image, or all of it is ignored.")
-        return laid
-
-    return marks
-
-
-def file_truth(content: Array | Annotations, choice: ClassChoice) -> Truth:
-    """Truth that covers the whole image, at any resolution."""
-    return partial(choice.marks, content)
+    """Read a layer now, for a worker to lay on a grid later as the classes of `choice`."""
+    outlined = layer_outlines(layer, source, viewer)
+    return lambda grid: outlined.side(choice, grid).marks.clip(max=len(choice.classes))
 
 
 def shapes_as_annotations(

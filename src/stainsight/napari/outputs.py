@@ -13,7 +13,7 @@ from stainsight.napari.source import TRANSFORMS, Source, own_metadata
 from stainsight.napari.views import Picture
 
 # These stay above the maps, and in view whichever map is shown.
-ON_TOP = ("RoIs", "hints", "sweep")
+ON_TOP = ("RoIs", "hints", "sweep", "measures")
 
 
 def set_visible(layer: Any, visible: bool) -> None:

@@ -6,6 +6,7 @@ from stainsight.napari.panels.base import Panel, Tabs
 from stainsight.napari.panels.compare import ComparePanel
 from stainsight.napari.panels.correct import CorrectPanel
 from stainsight.napari.panels.header import Header
+from stainsight.napari.panels.measure import MeasurePanel
 from stainsight.napari.panels.project import ProjectPanel
 from stainsight.napari.panels.rois import RoisPanel
 from stainsight.napari.panels.stains import StainsPanel
@@ -18,6 +19,7 @@ _PANELS: dict[str, Any] = {
     "Stains": StainsPanel,
     "RoIs": RoisPanel,
     "Correct": CorrectPanel,
+    "Measure": MeasurePanel,
     "Compare": ComparePanel,
     "Sweep": SweepPanel,
     "Train": TrainPanel,
@@ -56,7 +58,7 @@ class SeparateStains(Dock):
 
 
 class FindRois(Dock):
-    TITLES = ("RoIs", "Correct")
+    TITLES = ("RoIs", "Correct", "Measure")
 
 
 class CompareWithTruth(Dock):

@@ -16,6 +16,7 @@ from stainsight.napari.canvas import ScaleBar, take_gl_context
 from stainsight.napari.desk import Desk
 from stainsight.napari.jobs import Jobs
 from stainsight.napari.outputs import set_visible
+from stainsight.napari.owners import Owners
 from stainsight.napari.sharing import Shared
 from stainsight.napari.source import Source, is_tissue, overlap, own_metadata
 from stainsight.napari.unreadable import striped_where_corrupt
@@ -52,6 +53,8 @@ class Workbench:
         self.desk: Desk | None = None
         self.shared = Shared(self._sharing_cases, lambda: self.desk.case if self.desk else None)
         self.shared.changed.connect(self._announce)
+        self.owners = Owners()
+        self.owners.note(viewer.layers, None)
         self._live = True
         self._scale_bar = ScaleBar(viewer)
         viewer.layers.events.inserted.connect(self._inserted)
@@ -200,6 +203,7 @@ class Workbench:
         desk.scoreboard.compared.connect(relay(self.compared.emit))
         desk.review.changed.connect(relay(self.reviewed.emit))
         desk.brush.changed.connect(relay(self.tool_changed.emit))
+        desk.ruler.changed.connect(relay(self.tool_changed.emit))
         return desk
 
     def _sharing_cases(self) -> list[Case]:
@@ -248,6 +252,8 @@ class Workbench:
         layer = event.value
         if "role" not in own_metadata(layer):
             self._watch(layer)
+            in_use = self.desk.source if self.desk and is_tissue(self.desk.source.layer) else None
+            self.owners.note(self.viewer.layers, in_use)
             if is_tissue(layer):
                 self.bring_forward(layer)
             elif self.desk is None:

@@ -22,7 +22,7 @@ from stainsight.regions.truth import IGNORED as IGNORED
 from stainsight.regions.truth import class_marks, truth_marks
 
 EVERY_CLASS = "all"
-_BACKGROUND = ("0", "#000000")
+BACKGROUND = ("0", "#000000")
 # Programs write "on" in a binary mask in any of these ways.
 _ON = ("1", "255", "65535", "#ffffff")
 _MOST_LISTED = 16
@@ -142,6 +142,11 @@ class ClassChoice:
             self._check_present(contents)
             self._check_clear(contents)
 
+    def check_clear(self, truth: Any) -> None:
+        """As `check` for one image of a set, which may lack a chosen class."""
+        if self.roi is None:
+            self._check_clear([_contents(truth, self._special, judge=True)])
+
     def for_sides(
         self, firsts: Iterable[Any], seconds: Iterable[Any]
     ) -> tuple["ClassChoice", "ClassChoice"]:
@@ -231,12 +236,17 @@ def typed_choice(
     return ClassChoice(names, ignore, within)
 
 
+def class_keys(truth: Array | Annotations, most: int = 64) -> list[str]:
+    """The first few classes of a truth, its background included."""
+    return _contents(truth, (), judge=False).keys[: most + 1]
+
+
 def class_names(truth: Array | Annotations, most: int = 64) -> list[str]:
     """The classes that a `ClassChoice` could name. Of a mask's instance ids, the first few."""
     keys = _contents(truth, (), judge=False).keys
     if isinstance(truth, Annotations):
         return keys
-    return [key for key in keys if key not in _BACKGROUND][:most]
+    return [key for key in keys if key not in BACKGROUND][:most]
 
 
 @dataclass(frozen=True)

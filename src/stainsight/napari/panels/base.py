@@ -135,6 +135,23 @@ def button(text: str, tooltip: str, action: Callable[[], object], *, main: bool 
     return widget
 
 
+def tool_button(text: str, tooltip: str, action: Callable[[], object]) -> Any:
+    """A button that stays pressed while its tool is in hand."""
+    widget = button(text, tooltip, action)
+    widget.native.setCheckable(True)
+    widget.native.setStyleSheet(
+        "QPushButton:checked { background: palette(highlight); color: white; }"
+    )
+    return widget
+
+
+def heading(text: str) -> Note:
+    """The title of a group of controls."""
+    note = Note(text)
+    note.setStyleSheet("font-weight: bold; padding-top: 4px")
+    return note
+
+
 def switch(text: str, tooltip: str, action: Callable[[bool], object] | None = None) -> Any:
     """A check box."""
     widget = widgets.CheckBox(text=text, tooltip=tooltip)

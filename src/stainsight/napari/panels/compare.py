@@ -1,194 +1,214 @@
-"""Step four: compare with ground truth, live."""
+"""Compare the result, or any other outlines, with this image's ground truth, live."""
 
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from magicgui import widgets
-from qtpy.QtCore import QTimer
+from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import QLabel
 
 from stainsight.core.errors import StainsightError
-from stainsight.evaluation.colours import OUTCOME_COLOURS, OUTCOME_NAMES
+from stainsight.evaluation.agreement import Agreement
+from stainsight.evaluation.class_scores import ClassScores
+from stainsight.evaluation.colours import OUTCOME_COLOURS, outcome_names
+from stainsight.evaluation.markup import html_table
 from stainsight.evaluation.plots import plot_roc
-from stainsight.evaluation.scores import SCORE_TITLES, percent
+from stainsight.evaluation.scores import percent
 from stainsight.io.formats import TRUTH_SUFFIXES
-from stainsight.io.masks import read_truth
 from stainsight.napari.desk import Desk
-from stainsight.napari.layer_truth import file_truth, layer_content, layer_truth, mask_layers
-from stainsight.napari.panels.base import (
-    Fold,
-    Panel,
-    button,
-    chooser,
-    guarded,
-    labelled,
-    offer,
-    row,
-)
+from stainsight.napari.layer_truth import Outlined, file_outlines, layer_outlines
+from stainsight.napari.panels.base import Panel, button, chooser, guarded, labelled, offer, row
 from stainsight.napari.panels.plots import Plot
-from stainsight.napari.scoreboard import Comparison
+from stainsight.napari.panels.truth_choice import TruthChoice
+from stainsight.napari.scoreboard import Comparison, Question
 from stainsight.napari.workbench import Workbench
-from stainsight.regions.choice import ClassChoice, class_names
+from stainsight.regions.choice import ClassChoice, class_keys
+from stainsight.workflows.work import TruthFile
 
 _SETTLE_MS = 60
+_FILES = "A mask, or QuPath, ASAP, ImageScope, HALO or ImageJ outlines."
+# Painting fires `paint`, and undo only `set_data`.
+_EDITS = ("paint", "set_data", "data", "features", "scale", "translate", "rotate", "affine")
 
 
 class ComparePanel(Panel):
+    """What is chosen here is kept on the image's desk, so it never passes to the next image."""
+
     def __init__(self, bench: Workbench) -> None:
         super().__init__(bench)
-        self._files: dict[Path, Any] = {}
-        self._listed: Any = None
-        self._bound: tuple[Desk, Any] | None = None
+        self._read_for: tuple[Any, ...] = ()
         self._plotted: Any = None
-        self.truth = chooser(
-            "", "A Labels, Image or Shapes layer, or a file, at any resolution.", self._truth_chosen
-        )
-        self.open = button(
-            "File…", "A mask, or QuPath, ASAP, ImageScope, HALO or ImageJ outlines.", self._open
-        )
-        self.open.max_width = 60
-        self.counted = widgets.Select(
-            label="RoI", tooltip="The labels or classes that count. With none chosen, all do."
-        )
-        self.counted.max_height = 80
-        self.counted.changed.connect(guarded(self._reread))
-        self.ignored = chooser(
-            "Ignore", "A label or class to leave out of every score.", self._reread
-        )
-        self.within = chooser(
-            "Only within", "The class that marks the annotated area.", self._reread
-        )
-        self.classes = Fold("Which labels count", labelled(self.counted, self.ignored, self.within))
+        self.other = chooser("", "The outlines to score, such as a second rater's.", self._choose)
+        self.truth = chooser("", "A Labels, Image or Shapes layer, or a file.", self._choose)
+        self.open_other = button("File…", _FILES, lambda: self._open(self.other))
+        self.open = button("File…", _FILES, lambda: self._open(self.truth))
+        self.open.max_width = self.open_other.max_width = 60
+        self.counting = TruthChoice(self._choose_labels)
         self.run = button(
             "Compare",
             "Show hits, false alarms and misses, and keep the scores live.",
             self._compare,
             main=True,
         )
-        self.scores = QLabel(toolTip="The proposal is the result before your edits.")
+        self.scores = QLabel(textFormat=Qt.TextFormat.RichText, wordWrap=True)
+        self.scores.setToolTip("The proposal is the result before your edits.")
         self.plot = Plot(
             bench.viewer, "The ROC curve of the score, with the current threshold marked."
         )
-        self._settled = QTimer(singleShot=True, interval=_SETTLE_MS)
-        self._settled.timeout.connect(guarded(self._reread))
-        self.add(
-            labelled(row(self.truth, self.open, label="Truth")),
-            self.classes,
-            self.run,
-            self.scores,
-            self.plot,
+        self._settled = QTimer(self.native, singleShot=True, interval=_SETTLE_MS)
+        self._settled.timeout.connect(guarded(self._read))
+        sides = labelled(
+            row(self.other, self.open_other, label="Score"),
+            row(self.truth, self.open, label="Truth"),
         )
+        self.add(sides, self.counting, self.run, self.scores, self.plot)
         self.follow(bench.changed, self._redraw)
         self.follow(bench.compared, self._show_scores)
 
     def _redraw(self) -> None:
-        desk = self.bench.desk
-        layers = [
-            (layer.name, layer)
-            for layer in mask_layers(self.bench.viewer, desk and desk.source.layer)
-        ]
-        offer(self.truth, [*layers, *((path.name, path) for path in self._files)])
-        if self._chosen() is not self._listed:
-            self._list_classes()
+        desk, viewer = self.bench.desk, self.bench.viewer
+        options = self.bench.owners.options(viewer.layers, desk.source if desk else None)
+        truth, other = None, None
+        if desk is not None:
+            chosen, known = desk.selection, desk.case.truth
+            files = dict.fromkeys([*([known.path] if known else []), *chosen.files])
+            options = [*((path.name, path) for path in files), *options]
+            values = [value for _, value in options]
+            truth = chosen.truth if chosen.truth in values else None
+            if truth is None:
+                truth = known.path if known else values[len(files)]
+            other = chosen.other if chosen.other in values else ""
+            if chosen.truth is not None and (truth != chosen.truth or other != chosen.other):
+                chosen.truth, chosen.other, chosen.is_live = None, other, False  # a layer is gone
+                desk.scoreboard.ask(None)
+        offer(self.truth, options, truth)
+        offer(self.other, [("the RoIs", ""), *(own for own in options if own[1] != "")], other)
+        if (state := (desk, truth, other, desk and desk.case.classes)) != self._read_for:
+            before, self._read_for = self._read_for, state
+            if state[:2] != before[:2]:
+                self.counting.list_labels((), (), ClassChoice())
+            if desk is not None and state[:1] == before[:1]:
+                desk.scoreboard.withdraw()  # it was asked of other outlines or classes
+            self._read()
 
-    def _chosen(self) -> Any:
-        return self.truth.value if self.truth.choices else None
+    def _choose(self) -> None:
+        chosen = self.bench.current().selection
+        chosen.truth, chosen.other = self.truth.value, self.other.value
+        self._redraw()
 
-    def _list_classes(self) -> None:
-        chosen, desk = self._chosen(), self.bench.desk
-        self._listed, names = chosen, []
-        if isinstance(chosen, Path):
-            names = class_names(self._files[chosen])
-        elif chosen is not None and desk is not None:
-            with suppress(StainsightError):  # Compare will say what is wrong with it
-                names = class_names(layer_content(chosen, desk.source, self.bench.viewer))
-        with self.counted.changed.blocked():
-            self.counted.choices = lambda _: names
-        for widget in (self.ignored, self.within):
-            offer(widget, [("–", ""), *((name, name) for name in names)])
-        if len(names) > 1:
-            self.classes.expand()
-
-    def _truth_chosen(self) -> None:
-        self._list_classes()
-        self._reread()
-
-    def _open(self) -> None:
-        if path := self.ask.file(
-            "Ground truth", " ".join(f"*{suffix}" for suffix in TRUTH_SUFFIXES)
-        ):
-            self._files[path], self._listed = read_truth(path), None
+    def _open(self, side: Any) -> None:
+        desk = self.bench.current()
+        if path := self.ask.file("Outlines", " ".join(f"*{own}" for own in TRUTH_SUFFIXES)):
+            desk.selection.files.append(path)
+            setattr(desk.selection, "truth" if side is self.truth else "other", path)
+            self._read_for = ()
             self._redraw()
-            offer(
-                self.truth,
-                [(self.truth.native.itemText(i), own) for i, own in enumerate(self.truth.choices)],
-                path,
-            )
-            self._truth_chosen()
+
+    def _choose_labels(self) -> None:
+        desk = self.bench.current()
+        desk.selection.choose(self.truth.value, self.counting.choice)
+        self._read()
 
     def _compare(self) -> None:
         desk = self.bench.current()
-        if self._chosen() is None:
-            raise StainsightError("There is no ground truth. Open a mask or draw shapes first.")
-        self._list_classes()
-        self._bind(desk, self._chosen())
-        desk.show("comparison")
+        if self.truth.value == "":
+            raise StainsightError("This image has no ground truth. Open a mask, or draw shapes.")
+        desk.selection.truth, desk.selection.is_live = self.truth.value, True
+        self._read(show=True)
 
-    def _reread(self) -> None:
-        if (
-            self._bound is not None
-            and self._bound[0] is self.bench.desk
-            and self._chosen() is not None
-        ):
-            self._bind(self._bound[0], self._chosen())
-            self._bound[0].scoreboard.update()
-
-    def _bind(self, desk: Desk, chosen: Any) -> None:
-        choice = ClassChoice(
-            self.counted.value or None, self.ignored.value or None, self.within.value or None
-        )
-        self._bound = (desk, chosen)
-        if isinstance(chosen, Path):
-            desk.scoreboard.truth = file_truth(self._files[chosen], choice)
+    def _read(self, *, show: bool = False) -> None:
+        """Read the chosen outlines, list the truth's labels, and compare if that is under way."""
+        desk, source = self.bench.desk, self.truth.value
+        if desk is None:
             return
-        desk.scoreboard.truth = layer_truth(chosen, choice, desk.source, self.bench.viewer)
-        # Painting fires `paint`, and undo only `set_data`.
-        for name in ("paint", "set_data", "data", "scale", "translate", "rotate", "affine"):
-            if name in chosen.events:
-                chosen.events[name].connect(self._truth_edited)
+        key = (desk.case, "truth")
+        if source == "":
+            self.bench.jobs.cancel(lambda own: own == key)
+            desk.scoreboard.ask(None)
+            return
+        live = desk.selection.is_live
+        try:
+            truth = self._outlines(desk, source)
+            other = None if self.other.value == "" else self._outlines(desk, self.other.value)
+        except StainsightError:
+            desk.scoreboard.ask(None)
+            if show:
+                raise
+            return
 
-    def _truth_edited(self, event: Any) -> None:
-        if self._bound is not None and event.source is self._bound[1]:
+        def list_labels(_: object) -> list[str]:
+            with suppress(StainsightError):  # comparing will say what is wrong with it
+                return class_keys(truth.content)
+            return []
+
+        def listed(keys: list[str]) -> None:
+            if desk is self.bench.desk:
+                choice = self._show_labels(desk, source, keys, by_class=other is None)
+                if live:
+                    self._ask(desk, source, Question(truth, choice, other), show=show)
+
+        self.bench.jobs.start(key, list_labels, listed)
+
+    def _show_labels(self, desk: Desk, source: Any, keys: list[str], by_class: bool) -> ClassChoice:
+        known = desk.case.truth
+        stored = known.choice if known and known.path == source else ClassChoice()
+        choice = desk.selection.choice_for(source) or stored
+        classes = desk.case.classes if by_class else ()
+        self.counting.list_labels(keys, classes, choice)
+        return self.counting.choice if len(classes) > 1 else choice
+
+    def _ask(self, desk: Desk, source: Any, question: Question, *, show: bool) -> None:
+        if self.counting.meanings and question.choice.roi is None:
+            desk.scoreboard.ask(None)
+            if show:
+                raise StainsightError("Say which class each label of the truth stands for.")
+            return
+        if isinstance(source, Path) and question.other is None:
+            desk.case.truth = TruthFile(source, question.choice)
+        desk.scoreboard.ask(question)
+        if show:
+            desk.show_comparison()
+
+    def _outlines(self, desk: Desk, source: Any) -> Outlined:
+        if isinstance(source, Path):
+            return file_outlines(source, desk.case)
+        for name in _EDITS:
+            if name in source.events:
+                source.events[name].connect(self._edited)
+        return layer_outlines(source, desk.source, self.bench.viewer)
+
+    def _edited(self, event: Any) -> None:
+        if event.source in (self.truth.value, self.other.value):
             self._settled.start()
 
     def _show_scores(self) -> None:
         desk = self.bench.desk
         comparison = desk.scoreboard.comparison if desk else None
-        self.scores.setText("" if comparison is None else _table(comparison))
-        if desk is None or comparison is None:
-            self._plotted = None
-            self.plot.show_drawing(None)
-        elif self._plotted is not comparison.proposal:
-            self._plotted = comparison.proposal
-            self.plot.show_drawing(lambda axes, ink: plot_roc(comparison.roc, axes))
+        self.scores.setText("" if comparison is None else _tables(comparison))
+        if (roc := comparison.roc if comparison else None) is not self._plotted:
+            self._plotted = roc
+            self.plot.show_drawing(None if roc is None else lambda axes, _: plot_roc(roc, axes))
 
 
-def _table(comparison: Comparison) -> str:
-    """Markup of our own words and numbers only."""
-    verdicts = (comparison.proposal, comparison.corrected)
-    rows = [("", "<b>Proposal</b>", "<b>Corrected</b>")]
-    for name, title in list(SCORE_TITLES.items())[:4]:
-        first, second = (percent(getattr(scores, name)) for scores, _ in verdicts)
-        rows.append((f"{title} (%)", first, second))
-    for name in ("found", "missed", "spurious"):
-        first, second = (str(getattr(counts, name)) for _, counts in verdicts)
-        rows.append((f"Regions {name}", first, second))
-    body = "".join(
-        f"<tr><td>{a}</td><td align=right>{b}</td><td align=right>{c}</td></tr>" for a, b, c in rows
-    )
+def _tables(comparison: Comparison) -> str:
+    corrected, proposal, by_class = comparison.corrected, comparison.proposal, comparison.classes
+    rows: list[tuple[Any, ...]] = [("", "Agreement"), *_figures(corrected, by_class)]
+    if proposal is not None:
+        pairs = zip(_figures(proposal, by_class), rows[1:], strict=True)
+        rows = [("", "Proposal", "Corrected"), *((*old, new) for old, (_, new) in pairs)]
+    tables = [html_table(rows)]
+    if by_class is not None:
+        scores = [own[:4] for own in by_class.score_rows()]  # as many columns as the dock holds
+        tables += [html_table(scores), html_table(by_class.confusion_rows())]
     key = " &nbsp; ".join(
-        f'<font color="{OUTCOME_COLOURS[code]}">■</font> {name}'
-        for code, name in OUTCOME_NAMES.items()
+        f'<font color="{OUTCOME_COLOURS[code]}">■</font>&nbsp;{name}'
+        for code, name in outcome_names(by_class is not None).items()
     )
-    return f'<table width="100%" cellpadding="1">{body}</table><p>{key}</p>'
+    return "<br>".join([key, *tables])
+
+
+def _figures(agreement: Agreement, by_class: ClassScores | None) -> list[tuple[str, Any]]:
+    """Several classes taken as one would score well however they were mixed up."""
+    if by_class is None or (own := agreement.classes) is None:
+        return agreement.rows()
+    return [("Right class (%)", percent(own.accuracy)), ("Cohen's kappa", own.kappa)]

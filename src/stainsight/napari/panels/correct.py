@@ -10,7 +10,16 @@ from stainsight.core.errors import StainsightError
 from stainsight.napari import brush
 from stainsight.napari.desk import Desk
 from stainsight.napari.jobs import tell
-from stainsight.napari.panels.base import Note, Panel, button, row, show_value, switch
+from stainsight.napari.panels.base import (
+    Note,
+    Panel,
+    button,
+    heading,
+    row,
+    show_value,
+    switch,
+    tool_button,
+)
 from stainsight.napari.panels.classes import OUTLINE_FILES, ClassList
 from stainsight.napari.review import Review
 from stainsight.napari.teaching import marked_desks, teach
@@ -20,7 +29,6 @@ from stainsight.workflows.exports import EXTRA_ENDINGS, roi_files
 from stainsight.workflows.outlines import Outlines, load_outlines, named_classes
 from stainsight.workflows.work import WORK_SUFFIX
 
-_PRESSED = "QPushButton:checked { background: palette(highlight); color: white; }"
 _LONGEST_NAME = 14  # on a button
 
 
@@ -83,7 +91,7 @@ class CorrectPanel(Panel):
             lambda on: setattr(self.bench.current().review, "by_class", on),
         )
         self.class_review = row(self.by_class, self.reclass)
-        self.add(_heading("Review"), row(self.previous, self.next, self.accept, self.reject))
+        self.add(heading("Review"), row(self.previous, self.next, self.accept, self.reject))
         self.add(self.class_review)
 
     def _add_teaching(self) -> None:
@@ -103,7 +111,7 @@ class CorrectPanel(Panel):
         )
         for own in (self.hint_in, self.hint_out, self.make_model):
             own.min_width = 110  # so that a class's name does not move its neighbours
-        self.add(_heading("Teach"), row(self.hint_in, self.hint_out, self.make_model), self.learn)
+        self.add(heading("Teach"), row(self.hint_in, self.hint_out, self.make_model), self.learn)
 
     def _add_keeping(self) -> None:
         self.save = button(
@@ -121,7 +129,7 @@ class CorrectPanel(Panel):
             main=True,
         )
         self.why = Note()
-        self.add(_heading("Keep"), row(self.save, self.open, self.load))
+        self.add(heading("Keep"), row(self.save, self.open, self.load))
         self.add(row(self.export, self.crops), self.why)
 
     def _tool(self, tool: brush.Tool, text: str, tooltip: str) -> Any:
@@ -129,10 +137,8 @@ class CorrectPanel(Panel):
             self._show_tool()  # Qt has already toggled the button
             self.bench.current().take(tool)
 
-        self._tools[tool] = own = button(text, tooltip, take)
-        own.native.setCheckable(True)
-        own.native.setStyleSheet(_PRESSED)
-        return own
+        self._tools[tool] = tool_button(text, tooltip, take)
+        return self._tools[tool]
 
     def _redraw(self) -> None:
         desk = self.bench.desk
@@ -144,7 +150,7 @@ class CorrectPanel(Panel):
 
     def _show_tool(self) -> None:
         desk = self.bench.desk
-        in_hand = desk.brush.tool if desk else None
+        in_hand = desk.brush.tool if desk and desk.ruler.kind is None else None
         for tool, own in self._tools.items():
             own.native.setChecked(tool == in_hand)
         classes = desk.case.classes if desk else ("RoI",)
@@ -247,9 +253,3 @@ class CorrectPanel(Panel):
 def _exported_files(stem: Path) -> list[Path]:
     """Those that an export writes, or removes as stale."""
     return [*roi_files(stem, EXTRA_ENDINGS), Path(f"{stem}.crops")]
-
-
-def _heading(text: str) -> Note:
-    heading = Note(text)
-    heading.setStyleSheet("font-weight: bold; padding-top: 4px")
-    return heading

@@ -5,62 +5,72 @@ from typing import Any
 
 import numpy as np
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
-from qtpy.QtWidgets import QHeaderView, QTableView
+from qtpy.QtWidgets import QTableView
 
 from stainsight.core.arrays import Array
+from stainsight.evaluation.markup import readable
 from stainsight.evaluation.measurements import Measurements
 
+# For each column that is shown: its heading, and what it means. The unit is added where {} is.
 _COLUMNS = {
     "label": ("#", "The region's id, which changes with edits."),
-    "area": ("Area", "In µm² if the image has a scale, and in pixels if not."),
+    "class": ("Class", "The region's class."),
+    "area": ("{}²", "Area."),
+    "diameter": ("Diam.", "Greatest diameter, in {}."),
+    "depth": ("Depth", "Greatest depth below the surface line, in {}."),
+    "clearance": ("Clear.", "Least distance to the margin line, in {}."),
+    "edge_distance": ("Edge", "Least distance to the tissue's edge, in {}."),
+    "perimeter": ("Perim.", "Perimeter, with that of any holes, in {}."),
+    "score": ("Score", "Mean score, 0 to 1."),
     "hematoxylin": ("H", "Mean hematoxylin, in optical density."),
     "eosin": ("E", "Mean eosin, in optical density."),
+    "DAB": ("DAB", "Mean DAB, in optical density."),
     "saliency": ("Sal.", "Mean saliency, 0 to 1."),
     "disorder": ("Dis.", "Mean disorder, 0 to 1."),
-    "score": ("Score", "Mean score, 0 to 1."),
 }
+_WIDTHS = {"label": 36, "class": 80, "area": 72}
+_USUAL_WIDTH = 56
 
 
 class _Rows(QAbstractTableModel):
     def __init__(self) -> None:
         super().__init__()
-        self.values: Array = np.empty((0, len(_COLUMNS)))
-        self.area_unit = "µm²"
-        self._order = (0, Qt.SortOrder.AscendingOrder)
+        self.columns: dict[str, Array] = {"label": np.empty(0, int)}
+        self.unit = "µm"
+        self._order = ("label", Qt.SortOrder.AscendingOrder)
 
-    def fill(self, values: Array) -> None:
-        column, order = self._order
-        sign = 1 if order == Qt.SortOrder.AscendingOrder else -1
+    def fill(self, columns: dict[str, Array]) -> None:
+        name, direction = self._order
+        order = np.argsort(columns.get(name, columns["label"]), kind="stable")
+        order = order if direction == Qt.SortOrder.AscendingOrder else order[::-1]
         self.beginResetModel()
-        self.values = values[np.argsort(sign * values[:, column], kind="stable")]
+        self.columns = {name: own[order] for name, own in columns.items()}
         self.endResetModel()
 
     def sort(self, column: int, order: Any) -> None:
-        self._order = (column, order)
-        self.fill(self.values)
+        self._order = (list(self.columns)[column], order)
+        self.fill(self.columns)
 
     def rowCount(self, parent: QModelIndex | None = None) -> int:
-        return len(self.values)
+        return len(self.columns["label"])
 
     def columnCount(self, parent: QModelIndex | None = None) -> int:
-        return len(_COLUMNS)
+        return len(self.columns)
 
     def data(self, index: QModelIndex, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
         if role == Qt.ItemDataRole.TextAlignmentRole:
             return Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
         if role != Qt.ItemDataRole.DisplayRole:
             return None
-        value = self.values[index.row(), index.column()]
-        return f"{value:,.0f}" if index.column() < 2 else f"{value:.2f}"
+        return readable(list(self.columns.values())[index.column()][index.row()])
 
     def headerData(
         self, section: int, orientation: Any, role: int = Qt.ItemDataRole.DisplayRole
     ) -> Any:
-        if orientation != Qt.Orientation.Horizontal:
+        if orientation != Qt.Orientation.Horizontal or section >= len(self.columns):
             return None
-        title, tooltip = list(_COLUMNS.values())[section]
-        shown = self.area_unit if title == "Area" else title
-        return {Qt.ItemDataRole.DisplayRole: shown, Qt.ItemDataRole.ToolTipRole: tooltip}.get(role)
+        title, tooltip = (own.format(self.unit) for own in _COLUMNS[list(self.columns)[section]])
+        return {Qt.ItemDataRole.DisplayRole: title, Qt.ItemDataRole.ToolTipRole: tooltip}.get(role)
 
 
 class RegionTable(QTableView):
@@ -76,27 +86,30 @@ class RegionTable(QTableView):
         self.setToolTip("Click a row to go to its region, or a heading to sort.")
         self.verticalHeader().hide()
         self.verticalHeader().setDefaultSectionSize(22)
-        self.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
-        self.horizontalHeader().setSectionResizeMode(1, QHeaderView.ResizeMode.Fixed)
-        self.setColumnWidth(1, 80)
         self.setFixedHeight(190)
-        self.clicked.connect(lambda index: chosen(int(self.rows.values[index.row(), 0])))
+        self.clicked.connect(lambda index: chosen(int(self.rows.columns["label"][index.row()])))
 
     def show_regions(self, measured: Measurements | None, current: int) -> None:
         """Fill the table, keeping its order."""
         self.setVisible(measured is not None)
         if measured is not None:
-            assumed = measured.image["mpp_assumed"]
-            columns = measured.regions | {
-                "eosin": measured.regions["DAB" if "DAB" in measured.regions else "eosin"],
-                "area": measured.regions["area_px" if assumed else "area_um2"],
-            }
-            self.rows.area_unit = "px²" if assumed else "µm²"
-            self.rows.fill(np.column_stack([columns[name] for name in _COLUMNS]))
+            self.rows.unit = "px" if measured.image["mpp_assumed"] else "µm"
+            self.rows.fill(_shown_columns(measured))
+            for index, name in enumerate(self.rows.columns):
+                self.setColumnWidth(index, _WIDTHS.get(name, _USUAL_WIDTH))
             self.mark_region(current)
 
     def mark_region(self, region: int) -> None:
         """Select a region's row."""
         self.clearSelection()
-        for row in np.flatnonzero(self.rows.values[:, 0] == region).tolist():
+        for row in np.flatnonzero(self.rows.columns["label"] == region).tolist():
             self.selectRow(row)
+
+
+def _shown_columns(measured: Measurements) -> dict[str, Array]:
+    """In µm if the image has a scale, and in pixels if not. One class needs no column."""
+    units = ("_px",) if measured.image["mpp_assumed"] else ("_um", "_um2")
+    keys = {name + unit: name for name in _COLUMNS for unit in ("", *units)}
+    if len(measured.classes) == 1:
+        del keys["class"]
+    return {name: measured.regions[key] for key, name in keys.items() if key in measured.regions}

@@ -12,6 +12,7 @@ from stainsight.napari.layer_truth import shapes_as_annotations
 from stainsight.napari.panels.base import Fold, Note, Panel, button, chooser, labelled, offer, row
 from stainsight.napari.panels.forms import ParameterForm
 from stainsight.napari.panels.region_table import RegionTable
+from stainsight.napari.source import own_metadata
 from stainsight.napari.viewport import AREA_PIXELS
 from stainsight.napari.workbench import Workbench
 from stainsight.recognition.model import load_model
@@ -67,7 +68,11 @@ class RoisPanel(Panel):
 
     def _redraw(self) -> None:
         desk = self.bench.desk
-        shapes = [(own.name, own) for own in self.bench.viewer.layers if isinstance(own, Shapes)]
+        shapes = [
+            (own.name, own)
+            for own in self.bench.viewer.layers
+            if isinstance(own, Shapes) and "role" not in own_metadata(own)
+        ]
         options = [(_WHOLE, _WHOLE), (_IN_VIEW, _IN_VIEW), *shapes]
         chosen = _WHOLE
         if desk is not None and desk.follows_view:

@@ -7,7 +7,7 @@ from magicgui import widgets
 from stainsight.cohorts.folders import train_from_folders
 from stainsight.core.errors import StainsightError
 from stainsight.napari.desk import Desk
-from stainsight.napari.layer_truth import layer_content, layer_truth, mask_layers
+from stainsight.napari.layer_truth import layer_content, layer_truth
 from stainsight.napari.panels.base import (
     Fold,
     Note,
@@ -32,6 +32,7 @@ class TrainPanel(Panel):
     def __init__(self, bench: Workbench) -> None:
         super().__init__(bench)
         self._pairs: dict[Desk, Any] = {}
+        self._likeliest: tuple[Any, ...] = ()
         self._add_options()
         self._add_sources()
         self.lesson = chooser("", "The images that the model has learned from.")
@@ -91,8 +92,11 @@ class TrainPanel(Panel):
 
     def _redraw(self) -> None:
         bench, model = self.bench, self.bench.model
-        layers = mask_layers(bench.viewer, bench.desk and bench.desk.source.layer)
-        offer(self.mask, [(layer.name, layer) for layer in layers])
+        source = bench.desk.source if bench.desk else None
+        options = bench.owners.options(bench.viewer.layers, source)
+        # Another image, or a new mask for this one, starts again from the likeliest.
+        likeliest, before, self._likeliest = options[0][1], self._likeliest, (source, options[0][1])
+        offer(self.mask, options, None if before == self._likeliest else likeliest)
         self._pairs = {
             desk: mask
             for desk, mask in self._pairs.items()
@@ -115,7 +119,7 @@ class TrainPanel(Panel):
 
     def _current_pair(self) -> dict[Desk, Any]:
         desk = self.bench.current()
-        if not self.mask.choices:
+        if self.mask.value == "":
             raise StainsightError("This image has no mask. Open one, or draw shapes or labels.")
         return {desk: self.mask.value}
 
