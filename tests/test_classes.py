@@ -111,6 +111,12 @@ def test_a_model_gives_what_the_hints_showed(field, stroma_model, tmp_path, base
     assert dice(given.mask, shown.mask) > 0.99
 
 
+def test_strokes_for_something_other_than_tumour_carry_to_other_images(fields, field):
+    hints = strokes(fields[0], {STROMA: 1, TUMOUR: -1})
+    model = ss.train([fields[0].rgb], hints=[hints], mpp=0.5)
+    assert dice(ss.find_rois(field.rgb, mpp=0.5, model=model).mask, tissues(field) == STROMA) > 0.85
+
+
 def test_hints_add_to_a_model_and_replace_their_own_lesson(two_classes, fields, field):
     other = ss.synthetic_field((320, 384), seed=77)
     model = two_classes

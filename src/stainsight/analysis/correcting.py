@@ -13,7 +13,9 @@ from stainsight.core.arrays import Array
 from stainsight.core.grid import Grid, resample_planes
 from stainsight.recognition import hints
 from stainsight.recognition.blocks import mark_shares
-from stainsight.recognition.examples import Examples
+from stainsight.recognition.examples import Examples, block_sample
+
+_PROBES = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,14 @@ def strokes_on(
     leans = resample_planes(_leans(maps, class_count), own.shape[1:])
     shares = mark_shares(marks, own.shape[1:], class_count)
     return hints.stroke_examples(own, metric, leans, shares)
+
+
+def probe(maps: Maps, embedded: Embedded) -> tuple[Array, Array]:
+    """The (F, n) features and (1, n) prior of blocks spread over a tile's tissue."""
+    own = embedded.features[:, *embedded.grid.covering(maps.grid)]
+    tissue = resample_planes(maps.tissue, own.shape[1:])
+    leans = resample_planes(_leans(maps, 1), own.shape[1:])
+    return block_sample(own, tissue, _PROBES).T, block_sample(leans, tissue, _PROBES).T
 
 
 def corrected_evidence(maps: Maps, embedded: Embedded, correction: hints.Correction) -> Array:

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from stainsight.analysis.correcting import Embedded, corrected_evidence, embed, strokes_on
+from stainsight.analysis.correcting import Embedded, corrected_evidence, embed, probe, strokes_on
 from stainsight.analysis.fit import Fit, apply, fit
 from stainsight.analysis.layout import Layout, Place
 from stainsight.analysis.maps import Maps
@@ -59,6 +59,7 @@ class Survey:
         self.places = source.stained_places(self.stains, layout)
         self._source, self._results, self._scheduler = source, results, scheduler
         self._params, self._model = params, model
+        self._is_trained = model is not None and model.has_prior
         self._stitcher = Stitcher(layout.maps)
         self._edits_seen: dict[Place, int] = {}  # for each tile that is done, a checksum
         self._features: BoundedCache[Embedded] = BoundedCache(FEATURE_CACHE_BYTES)
@@ -113,21 +114,27 @@ class Survey:
 
     def strokes(self, marks: Array, class_count: int, visit: Visit) -> Examples | None:
         """What the marks teach, wherever they lie; None if that is on bare glass."""
-        metric, places = self._metric(visit), self.marked_places(marks)
-        parts = [
-            strokes_on(self._stitcher.part(p), embedded, metric, self.on(marks, p.own), class_count)
-            for p, embedded in self._embedded(places, visit, urgent=True)
-        ]
-        return hints.one_image(parts) if any(map(len, parts)) else None
+        metric, parts, probes = self._metric(visit), [], []
+        # A trained model is never set aside, and attention is corrected as it always was.
+        on_trial = class_count == 1 and self._params.prior == "tumour" and not self._is_trained
+        for place, embedded in self._embedded(self.marked_places(marks), visit, urgent=True):
+            maps, own = self._stitcher.part(place), self.on(marks, place.own)
+            parts.append(strokes_on(maps, embedded, metric, own, class_count))
+            probes += [probe(maps, embedded)] if on_trial else []
+        if not any(map(len, parts)):
+            return None
+        strokes = hints.one_image(parts)
+        if not on_trial:
+            return strokes
+        features, leans = (np.hstack(own) for own in zip(*probes, strict=True))
+        return hints.checked_against_prior(strokes, metric, features, leans)
 
     def correction(
         self, strokes: Sequence[Examples], class_count: int, visit: Visit
     ) -> hints.Correction:
         """The fit of this image's strokes, and of those that the model remembers."""
-        trained = self._model is not None and self._model.has_prior
-        return hints.fit_correction(
-            strokes, self._metric(visit), class_count, trained_prior=trained
-        )
+        metric = self._metric(visit)
+        return hints.fit_correction(strokes, metric, class_count, trained_prior=self._is_trained)
 
     def corrected(
         self, places: Sequence[Place], correction: hints.Correction, area: Grid, visit: Visit

@@ -20,7 +20,7 @@ class Examples:
     features: Array  # (n, F) float16, less `CENTRING` of the image's mean
     labels: Array  # (n,) int8: 0 for no class, and k for class k
     weights: Array  # (n,) float16 in (0, 1]: how far each is to be trusted
-    leans: Array  # (n, K) float16: for strokes, what was believed there before them
+    leans: Array  # (n, K) float16: for strokes, the prior there; all 0 if they overrule it
     altered: Array  # (n,) bool: from a recoloured crop, and not from the image as it is
 
     def __len__(self) -> int:

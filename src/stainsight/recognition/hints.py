@@ -27,11 +27,12 @@ _BLOCKS_AN_IMAGE, _BLOCKS_A_LABEL = 600, 300
 # The prior's weight, where a stroke's is 1, and how fast similarity falls with distance. Strokes
 # of one class say nothing of where it ends, so they reach least far.
 _ONE_CLASS, _PRIOR_HOLDS, _PRIOR_FAILS = (0.9, 2.4), (0.9, 2.0), (0.55, 1.5)
-_NO_PRIOR = (0.0, 0.5)
+_NO_PRIOR = (0.0, 0.7)
 _TYPICAL_SQUARED_DISTANCE = 1.7
 _FARTHEST = 4.0  # in standard deviations, so that no one feature rules a distance
 _LEVELS = 127
 _NOISE = 0.05
+_LEAST_AGREEMENT = 0.55  # Dice between the prior and what strokes make of it
 _LEAST_MARKED = 0.1
 _STEEPNESS = 1.5
 
@@ -115,6 +116,23 @@ def one_image(tiles: Sequence[Examples]) -> Examples:
     return balanced(joined(tiles), _BLOCKS_AN_IMAGE, _BLOCKS_A_LABEL)
 
 
+def checked_against_prior(
+    strokes: Examples, metric: Metric, embedded: Array, leans: Array
+) -> Examples:
+    """One class's strokes, with the prior struck from them if they ask for something else.
+
+    Strokes alone cannot show that, since corrections too lie where the prior is wrong. Their
+    outcome on some of the image's blocks can: corrections leave most of the prior standing.
+    """
+    if len(np.unique(strokes.labels)) < 2:
+        return strokes
+    trial = fit_correction([strokes], metric, 1, trained_prior=False)
+    before, after = leans > 0, trial.evidence(leans, trial.change(embedded)) > 0
+    if 2 * (before & after).sum() >= _LEAST_AGREEMENT * (before.sum() + after.sum()):
+        return strokes
+    return replace(strokes, leans=np.zeros_like(strokes.leans))
+
+
 def fit_correction(
     images: Sequence[Examples], metric: Metric, class_count: int, *, trained_prior: bool
 ) -> Correction:
@@ -123,7 +141,8 @@ def fit_correction(
         [_widened(own, class_count) for own in within_budget(images, MOST_STROKE_BLOCKS)]
     )
     labels, leans = marked.labels, marked.leans.astype(np.float32)
-    replaces_prior = not trained_prior and _outgrown(labels, leans)
+    overruled = any(not own.leans.any() for own in images)
+    replaces_prior = not trained_prior and (overruled or _outgrown(labels, leans))
     trust, falloff = _NO_PRIOR if replaces_prior else _regime(labels, leans)
     falloff *= metric.step**2
     centres = metric.embed((marked.features + CENTRING * metric.mean).T).T.astype(np.float32)
@@ -131,7 +150,7 @@ def fit_correction(
     gram = _similarity(centres, centres.T, falloff) + np.diag(noise)
     target = (labels[:, None] == np.arange(1, class_count + 1)) * 1.0 - (labels[:, None] == 0)
     coefficients = np.linalg.solve(gram, (target - trust * leans).astype(np.float32))
-    exhaustive = bool(replaces_prior and labels.all())
+    exhaustive = bool(replaces_prior and class_count > 1 and labels.all())
     return Correction(centres, coefficients.T.copy(), falloff, trust, exhaustive)
 
 
