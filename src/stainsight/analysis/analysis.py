@@ -28,6 +28,8 @@ from stainsight.regions.labels import overridden
 from stainsight.stains.params import StainParams
 from stainsight.stains.result import Stains
 
+_DEFAULT_STAINS = StainParams()
+
 
 @dataclass(frozen=True, eq=False)
 class _Request:
@@ -79,7 +81,7 @@ class Analysis:
         if not isinstance(params, StainParams | None):
             raise StainsightError(f"`params` must be StainParams, not {type(params).__name__}.")
         with self._lock:
-            return self._source.stains(params or StainParams())
+            return self._source.stains(params or _DEFAULT_STAINS)
 
     def find(
         self,

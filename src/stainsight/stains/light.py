@@ -23,7 +23,7 @@ _SMALLEST_PHOTOGRAPH = 128  # pixels a side; in less, one gland looks like a sha
 _PALEST_NUCLEI = 0.55  # the share of the green light that passes even a faded slide's darkest spots
 _LEAST_TISSUE, _STAINED = 0.1, 0.9  # to judge glare, this share of spots must pass less than this
 _MOST_GLARE = 0.6  # removing more would only amplify noise
-_BAND_HEIGHT = 512
+_BAND_HEIGHT = 256
 
 # Row `y` and column `x` lie at row `down * y + top` and column `across * x + left` of a map.
 _Mapping: TypeAlias = tuple[float, float, float, float]
@@ -92,7 +92,7 @@ class Light:
     ) -> Array:
         """`rgb` times a small map of the whole image, plus a colour, with the frame filled in."""
         rgb, out = read_only(np.ascontiguousarray(rgb).view()), np.empty(rgb.shape, np.uint8)
-        left_out = self.left_out(grid)
+        left_out, colour = self.left_out(grid), np.rint(fill).astype(np.uint8)
 
         def relight(band: tuple[int, int]) -> None:
             rows = slice(*band)
@@ -103,7 +103,7 @@ class Light:
                 mapping = down, top + down * rows.start, across, left
                 _multiply(rgb[rows], gain, mapping, offset, out[rows])
             if left_out is not None:
-                _paint(out[rows].ravel(), left_out[rows].ravel(), np.rint(fill).astype(np.uint8))
+                _paint(out[rows].ravel(), left_out[rows].ravel(), colour)
 
         map_threads(relight, bands(len(rgb), _BAND_HEIGHT))
         return out

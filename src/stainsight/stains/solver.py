@@ -34,13 +34,6 @@ def pseudo_inverse(gram: Array, vectors: Array) -> Array:
 
 
 @kernel
-def unmix(rgb: Array, white: Array, inverse: Array, out: Array) -> None:
-    """Least squares, C = M⁺Y. `white` is log10 of the background."""
-    for y in range(len(rgb)):
-        _unmix_row(rgb[y], white, inverse, out, y)
-
-
-@kernel
 def sweep(c: Array, plain: Array, gram: Array, strength: Array, floor: Array) -> None:
     """Move `c` one step towards the solution of eq. 22, divided through by β.
 
@@ -68,7 +61,7 @@ def separate_rows(
     halo: int,
     out: Array,
 ) -> None:
-    """`unmix` and then `sweep` so many times, for the rows of `out` from `top` to `bottom`.
+    """Least squares and then `sweep` so many times, for the rows of `out` from `top` to `bottom`.
 
     Each sweep follows one row behind the last, so only a few rows are held, and they stay in the
     processor's cache.
@@ -112,7 +105,10 @@ def gradient_moments(c: Array, floor: float) -> tuple[float, float]:
 
 @kernel
 def _unmix_row(rgb: Array, white: Array, inverse: Array, out: Array, y: int) -> None:
-    """Two stains at a time, so that the usual two need one pass and store no density."""
+    """Least squares, C = M⁺Y. `white` is log10 of the background.
+
+    It takes two stains at a time, so that the usual two need one pass and store no density.
+    """
     pixels, white_red, white_green, white_blue = rgb.reshape(-1), white[0], white[1], white[2]
     for s in range(len(out) - 1):
         first, r, g, b = out[s, y], inverse[s, 0], inverse[s, 1], inverse[s, 2]

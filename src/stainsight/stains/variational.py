@@ -32,15 +32,14 @@ def infer(patches: Array, start: StainFit, params: StainParams, weight: float) -
     count, reference = len(start.names), start.vectors
     density = density_image(patches, start.background)
     vectors, vector_variance = reference.copy(), np.zeros(count)
-    plain = np.empty((count, *patches.shape[:2]), np.float32)
-    solver.unmix(patches, start.white, start.inverse, plain)
+    gram = solver.gram_matrix(vectors, vector_variance)
+    plain = _along(density, solver.pseudo_inverse(gram, vectors))
     c = plain.copy()
     beta = params.beta or _noise_precision(density, reference)
     gamma = _reference_confidence(params, weight * beta, c)
     # Σ starts at zero, which would leave u zero on flat areas: start from Σ with no prior.
     floor, variance = np.full(count, 4 / beta), np.full(count, 1 / beta)
     alpha, z = np.empty(count), np.empty(count)
-    gram = solver.gram_matrix(vectors, vector_variance)
     iterations, converged = 0, False
     while iterations < params.max_iterations and not converged:
         iterations += 1
@@ -56,7 +55,7 @@ def infer(patches: Array, start: StainFit, params: StainParams, weight: float) -
             if params.gamma and not are_distinct(vectors):
                 raise StainsightError("γ is so small that the vectors ran together. Raise it.")
             gram = solver.gram_matrix(vectors, vector_variance)
-            solver.unmix(patches, start.white, solver.pseudo_inverse(gram, vectors), plain)
+            plain = _along(density, solver.pseudo_inverse(gram, vectors))
         for s in range(count):
             variance[s], floor[s] = _traces(beta * (1 + vector_variance[s]), alpha[s] * z[s])
         before = c.copy()
@@ -68,13 +67,23 @@ def infer(patches: Array, start: StainFit, params: StainParams, weight: float) -
     return StainFit(start.names, vectors, start.background, posterior)
 
 
+@kernel
+def _along(density: Array, directions: Array) -> Array:
+    """The (k, H, W) products of (H, W, 3) densities with (k, 3) directions."""
+    y, out = density.reshape(-1), np.empty((len(directions), *density.shape[:2]), np.float32)
+    for k in range(len(directions)):
+        plane, r, g, b = out[k].reshape(-1), directions[k, 0], directions[k, 1], directions[k, 2]
+        for i in range(len(plane)):
+            plane[i] = r * y[3 * i] + g * y[3 * i + 1] + b * y[3 * i + 2]
+    return out
+
+
 def _noise_precision(density: Array, vectors: Array) -> float:
     """β, from the finest detail in the colour that the first two stains cannot make.
 
     The plain residual would count blood and misfit as noise, and three stains leave none.
     """
-    off = density.reshape(-1, 3) @ normal(vectors[0], vectors[1]).astype(np.float32)
-    off = off.reshape(density.shape[:2])
+    (off,) = _along(density, normal(vectors[0], vectors[1]).astype(np.float32)[None])
     down = off[1:] - off[:-1]
     detail = np.abs(down[:, 1:] - down[:, :-1]).ravel()
     noise = float(quantile(detail, 0.5)) / (2 * 0.6745) if detail.size else 0.0
