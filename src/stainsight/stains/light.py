@@ -185,10 +185,8 @@ def _multiply(rgb: Array, gain: Array, mapping: _Mapping, offset: Array, out: Ar
     (height, width), (down, top, across, left) = rgb.shape[:2], mapping
     first = _between(top, len(gain))[0]
     last = _between(top + down * (height - 1), len(gain))[0] + 1
-    lines, offsets = (
-        _widened(gain[first : last + 1], across, left, width),
-        np.empty(3 * width, np.float32),
-    )
+    lines = _widened(gain[first : last + 1], across, left, width)
+    offsets = np.empty(3 * width, np.float32)
     for i in range(len(offsets)):
         offsets[i] = offset[i % 3] + 0.5  # which rounds
     for y in range(height):
@@ -202,6 +200,7 @@ def _multiply(rgb: Array, gain: Array, mapping: _Mapping, offset: Array, out: Ar
 
 @kernel
 def _widened(gain: Array, across: float, left: float, width: int) -> Array:
+    """Rows of the map, interpolated to the image's width."""
     lines = np.empty((len(gain), width, 3), np.float32)
     for x in range(width):
         column, share = _between(left + across * x, gain.shape[1])

@@ -79,7 +79,7 @@ def _nuclear_and_eosinophilic(density: Array, shares: Shares) -> tuple[Array, Ar
 
 @kernel
 def _pinkest_first(density: Array) -> tuple[Array, Array]:
-    """The unit colours and their lengths, by a counting sort on the red share."""
+    """The unit colours and their lengths, none of which may be 0, by a counting sort on red."""
     count = density.shape[1]
     length, step = np.empty(count, np.float32), np.empty(count, np.uint16)
     for i in range(count):

@@ -148,8 +148,9 @@ def _glass_shading(patches: _Patches, grey: Array | None) -> Array | None:
     (y, x), values = patches.place[glass].T, colour[glass] - colour[glass].mean(0)
     covariance = _alike(y, y) * _alike(x, x) + _TINT_NOISE * np.eye(len(y), dtype=np.float32)
     weights = np.linalg.solve(covariance, values).T[:, None]
+    # Likeness factors into the two axes, so the whole map is one small matrix product.
     tint = (_alike(_MAP_AXIS, y) * weights) @ _alike(x, _MAP_AXIS)
-    return tint.reshape(3, -1).T
+    return tint.reshape(3, -1).T.copy()
 
 
 def _flat(patches: _Patches) -> Array:
