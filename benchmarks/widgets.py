@@ -15,6 +15,8 @@ from qtpy.QtWidgets import QApplication
 import stainsight as ss
 from stainsight.napari.widgets import Dock
 
+VIEW = 1024  # the most pixels along a side of the part that is corrected
+
 
 class TimedViewer:
     def __init__(self):
@@ -57,7 +59,7 @@ class TimedViewer:
 
     def cold(self, rgb):
         self.viewer.layers.clear()
-        self.dock.bench.params, self.dock.bench.learning = ss.RoiParams(), False
+        self.dock.bench.shared.use_params(ss.RoiParams())
         self.timed(lambda: self.viewer.add_image(rgb))
         return self.timed(self.dock.open_tab("RoIs").run.native.click)
 
@@ -72,26 +74,32 @@ def measure(app, rgb):
             lambda: setattr(slider, "value", 0.4 + next(steps) / 50), rois.redrawn
         )
     }
-    app.viewer.add_labels(np.roll(rois.data, 9, 0), visible=False)
+    app.viewer.add_labels(np.roll(rois.data, 9, 0) > 0, visible=False)
     app.timed(dock.open_tab("Compare").run.native.click)
 
-    def stroke():
+    def stroke(layer):
+        """A dab inside the part in view, by turns of RoI and of none."""
         step = next(steps)
-        rois.paint((step * 97 % len(rgb), step * 61 % len(rgb)), step % 2)
+        layer.brush = 1 if step % 2 else -1
+        layer.paint((step * 97 % side, step * 61 % side), layer.selected_label)
 
-    times["a stroke, to updated scores"] = app.median(stroke, bench.compared)
-    app.timed(dock.open_tab("Correct").learn.native.click)
-    times["a stroke, to relearned RoIs"] = app.median(stroke, bench.presented)
-    if rgb.size < 6e7:  # 100 masks of 8192² are over the limit
-        sweep = dock.open_tab("Sweep")
-        sweep.names[1].value = "min_area"
-        sweep.values[0].value, sweep.values[1].value = "0.1:0.9:10", "0:900:10"
-        times["a sweep of 100 points"] = app.timed(sweep.run.native.click)
+    camera, side = app.viewer.scene.camera, min(len(rgb), VIEW)
+    camera.center, camera.zoom = (side / 2, side / 2), min(app.viewer.canvas.size) / side
+    times["a stroke, to updated scores"] = app.median(lambda: stroke(rois), bench.compared)
+    stroke_stall = app.stall
+    app.timed(dock.open_tab("Correct").hint_in.native.click)
+    hints = bench.desk.outputs.layers["hints"]
+    times["a hint, to relearned RoIs in view"] = app.median(lambda: stroke(hints), rois.redrawn)
+    sweep = dock.open_tab("Sweep")
+    sweep.names[1].value = "min_area"
+    sweep.values[0].value, sweep.values[1].value = "0.1:0.9:10", "0:900:10"
+    times["a sweep of 100 points"] = app.timed(sweep.run.native.click)
     cells = {name: f"{100 * own / cold:.0f}%" for name, own in times.items()}
     return {
         "a cold run": f"{cold:.2f} s",
         **cells,
         "the cold run's longest stall": f"{1e3 * stall:.0f} ms",
+        "a stroke's longest stall": f"{1e3 * stroke_stall:.0f} ms",
         "peak memory": f"{peak_megabytes():.0f} MB",
     }
 
@@ -101,7 +109,7 @@ def report(data, sizes):
     columns = [measure(app, tissue(data, shape)) for shape in sizes.values()]
     table(
         ["Dock", *sizes],
-        ([name, *(own.get(name, "refused") for own in columns)] for name in columns[0]),
+        ([name, *(own[name] for own in columns)] for name in columns[0]),
     )
     app.viewer.close()
 

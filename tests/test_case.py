@@ -78,7 +78,7 @@ ACTIONS = ["edit", "hint", "edit", "rub", "undo", "undo", "redo", "scale", "add"
 
 
 @settings(max_examples=60)
-@given(st.lists(st.tuples(st.sampled_from([*ACTIONS, "reopen"]), st.integers(0, 999)), max_size=25))
+@given(st.lists(st.tuples(st.sampled_from([*ACTIONS, "reopen"]), st.integers(0, 999)), min_size=20))
 def test_no_sequence_of_actions_loses_or_moves_a_mark(tmp_path_factory, actions):
     """The oracle keeps every stroke as it was drawn, with its class by name."""
     slide = ss.Slide([np.full((61, 83, 3), 200, np.uint8)], mpp=0.5)

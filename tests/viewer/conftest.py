@@ -1,6 +1,10 @@
+import threading
+
 import pytest
 from driving import QUICK, User
 from napari.utils.notifications import notification_manager
+
+from stainsight.analysis import attending
 
 
 @pytest.fixture
@@ -31,3 +35,18 @@ def user(empty, field):
     empty.viewer.add_image(field.rgb, name="field")
     empty.press(empty.tab("RoIs").run)
     return empty
+
+
+@pytest.fixture
+def gate(monkeypatch):
+    """Holds a run in the middle until it is opened."""
+    entered, opened, original = threading.Event(), threading.Event(), attending.disorder_map
+
+    def held(*arguments):
+        entered.set()
+        opened.wait(30)
+        return original(*arguments)
+
+    monkeypatch.setattr(attending, "disorder_map", held)
+    yield entered, opened
+    opened.set()

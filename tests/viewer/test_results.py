@@ -1,40 +1,24 @@
 import gc
-import threading
 import weakref
 
 import dask.array
 import numpy as np
 import pytest
 from driving import QUICK
-from magicgui.widgets import Container
-from making import corrupt_tile, deepest, pyramid
+from magicgui.widgets import Container, FileEdit
+from making import corrupt_tile, deepest, pyramid, save
 from npe2 import PluginManifest
 from PIL import Image
+from qtpy.QtCore import QPoint
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QAbstractButton, QComboBox, QWidget
 
 import stainsight as ss
-from stainsight.analysis import attending
 from stainsight.io.decoders.tiff_levels import TiffLevel
 from stainsight.napari import reader, sample_layers, widgets, writer
 from stainsight.napari.launch import open_viewer
 
 ROLES = ["hematoxylin", "eosin", "saliency", "disorder", "RoIs"]
-
-
-@pytest.fixture
-def gate(monkeypatch):
-    """Holds a run in the middle until it is opened."""
-    entered, opened, original = threading.Event(), threading.Event(), attending.disorder_map
-
-    def held(*arguments):
-        entered.set()
-        opened.wait(30)
-        return original(*arguments)
-
-    monkeypatch.setattr(attending, "disorder_map", held)
-    yield entered, opened
-    opened.set()
 
 
 def test_one_click_gives_every_layer_and_a_second_adds_none(user, field):
@@ -151,15 +135,23 @@ def test_bad_input_is_a_notification_and_loses_no_layer(user, image, cause):
     assert len(user.viewer.layers) == 7
 
 
+def controls(container):
+    """Every member, however deeply it is nested."""
+    for member in container:
+        yield from controls(member) if isinstance(member, Container) else [member]
+
+
 def test_every_button_explains_itself_when_there_is_nothing_to_act_on(empty):
-    for panel in empty.dock.panels.values():
-        for control in list(vars(panel).values()):
-            if (
-                getattr(control, "widget_type", "") in ("PushButton", "CheckBox")
-                and control.enabled
-            ):
+    """Each one says what is missing, or else needs nothing: it opens a dialog or sets an option."""
+    needs_nothing = {
+        *("Automatic", "Load QuPath…", "Paper's α, β, γ", "Blank field…", "Load model…"),
+        *("Load settings…", "Defaults", "Clear"),
+    }
+    for title in ("Stains", "RoIs", "Correct", "Compare", "Sweep", "Train"):
+        for control in controls(empty.tab(title)):
+            if control.widget_type == "PushButton" and control.enabled and control.name:
                 empty.press(control)
-    assert {message.split(".")[0] for message in empty.errors()} >= {"There is no image"}
+                assert len(empty.errors()) == (control.text not in needs_nothing), control.text
 
 
 def test_twenty_quick_slider_moves_end_on_the_last(user, field):
@@ -278,7 +270,10 @@ def test_a_bad_typed_value_is_refused_and_put_back(user):
 def test_widgets_are_small_and_every_control_has_a_tooltip(user, name):
     widget = getattr(widgets, name)(user.viewer)
     user.viewer.window.add_dock_widget(widget, name=f"another {name}")
+    members = [control.native for control in controls(widget)]
     assert isinstance(widget, Container)
+    assert len(widget) == 2
+    assert all(own.native in members for own in (widget.header.image, widget.header.status.cancel))
     assert widget.native.minimumSizeHint().height() <= 700
     assert (
         max(part.native.minimumSizeHint().width() for part in (widget, *widget.panels.values()))
@@ -287,6 +282,7 @@ def test_widgets_are_small_and_every_control_has_a_tooltip(user, name):
     for control in widget.native.findChildren(QWidget):
         if isinstance(control, QAbstractButton | QComboBox) and hasattr(control, "_magic_widget"):
             assert control.toolTip(), control._magic_widget
+            assert control in members or isinstance(control._magic_widget.parent, FileEdit)
 
 
 def test_the_manifest_and_samples():
@@ -370,3 +366,66 @@ def test_closed_images_free_their_caches(user):
     user.settle()
     gc.collect()
     assert analysis() is None
+
+
+def test_the_first_click_estimates_the_scale_and_says_when_nothing_is_tumour(empty, field):
+    empty.bench.shared.use_params(ss.RoiParams())
+    empty.viewer.add_image(field.rgb, name="field")
+    empty.press(empty.tab("RoIs").run)
+    found = empty.case.found
+    assert empty.status.line.text() == "RoIs come from the built-in tumour network."
+    assert empty.header.objective.native.currentText() == "an estimate"
+    assert empty.header.mpp.value == pytest.approx(found.grid.estimated_mpp, abs=1e-3)
+    empty.set(empty.header.view, "tissue classes")
+    np.testing.assert_array_equal(empty.layer("tissue classes").data, found.maps.tissue_classes)
+    empty.set(empty.header.view, "disorder: crowding")
+    crowding = found.maps.disorder_parts[ss.DISORDER_PARTS.index("crowding")]
+    np.testing.assert_allclose(empty.layer("disorder: crowding").data, crowding / 255, atol=1e-6)
+    empty.slide("threshold", 1)
+    assert empty.status.line.text() == "Nothing here looks like tumour."
+    empty.press(empty.status.use_attention)
+    assert empty.tab("RoIs").form.controls["prior"].value == "attention"
+    assert "tissue classes" not in empty.desk.outputs.layers
+
+
+def test_a_blank_field_gives_the_light(user, field, tmp_path):
+    shade = np.linspace(150, 250, 512)[None, :, None] * np.ones((384, 1, 3))
+    panel = user.tab("Stains")
+    user.press(panel.blank_field, path=save(tmp_path / "blank.png", shade.astype(np.uint8)))
+    user.press(panel.show_light)
+    light = user.layer("light").data
+    assert light[:, 10].mean() / light[:, -10].mean() == pytest.approx(0.6, abs=0.05)
+    user.press(panel.no_blank_field)
+    assert np.ptp(user.layer("light").data[..., 0]) == 0
+
+
+def test_the_scale_bar_reads_micrometres_once_the_scale_is_known(user):
+    def bar():
+        QTest.qWait(30)
+        visuals = user.viewer.window._qt_viewer.canvas._viewer_overlay_to_visual
+        (visual,) = visuals[user.viewer.canvas.overlays.scale_bar]
+        return visual.node.text.text, visual._canvas_length / user.viewer.scene.camera.zoom
+
+    user.set(user.header.mpp, 0.25)
+    user.viewer.add_points()
+    text, pixels = bar()
+    assert text == f"{0.25 * pixels:g} µm"
+    user.set(user.header.objective, 0.0)
+    assert "µm" not in bar()[0]
+
+
+def test_no_button_moves_when_text_changes(user, field):
+    def places():
+        QTest.qWait(30)
+        buttons = user.dock.native.findChildren(QAbstractButton)
+        shown = [own for own in buttons if own.isVisible() and own.toolTip()]
+        return {own: own.mapTo(user.dock.native, QPoint()).y() for own in shown}
+
+    for title in ("RoIs", "Correct"):
+        user.tab(title)
+        before = places()
+        user.desk.review.step(1)
+        user.status.line.setText("A long message. " * 20)
+        user.settle()
+        assert places() == before
+        assert user.viewer.window._qt_window.height() == 768

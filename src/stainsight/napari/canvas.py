@@ -1,4 +1,4 @@
-"""What has to reach into napari 0.10's private canvas. With no window, each call does nothing."""
+"""What has to reach into the private parts of napari 0.10's viewer, which may have no window."""
 
 from contextlib import suppress
 from typing import Any
@@ -31,6 +31,16 @@ def draw_as_outlines(viewer: Any, layer: Any) -> None:
     rewrite()
     # napari makes a new visual when the labels need another number of bits.
     layer.events.set_data.connect(rewrite, position="last")
+
+
+def insert_unselected(viewer: Any, index: int, layer: Any) -> None:
+    """Add a layer, and leave the user on the one that they have in hand."""
+    layers = viewer.layers
+    usual, layers._activate_on_insert = layers._activate_on_insert, False
+    try:
+        layers.insert(index, layer)
+    finally:
+        layers._activate_on_insert = usual
 
 
 def take_gl_context(viewer: Any) -> None:

@@ -53,6 +53,7 @@ class Desk:
 
     changed = Signal()  # anything that a control may show
     presented = Signal()
+    opened = Signal(object)  # a work file, with the model that it holds
     outdated = Signal()  # the settings have changed since the last run
 
     def __init__(self, case: Case, source: Source, viewer: Callable[[], Any], jobs: Jobs) -> None:
@@ -227,6 +228,7 @@ class Desk:
                 self.look_for_unsaved_work()
             else:
                 self.case.restore(work)
+                self.opened.emit(work.model)
             if work.model_is_missing:
                 raise StainsightError("Your marks are back, but their model's file is gone.")
 
@@ -370,7 +372,8 @@ class Desk:
         if role == "RoIs":
             self.review.attach(layer)
             self.ruler.attach(layer)
-        layer.mirror()
+        if role != "hints" or case.sheets("hints"):
+            layer.mirror()
 
     def _redrawn(self, role: str) -> None:
         case, layer = self.case, self.outputs.layers[role]

@@ -38,20 +38,21 @@ class MarkedLabels(Labels):
         self.case: Case | None = case
         self.kind, self._jobs, self._lead = kind, jobs, (None,) * depth
         self.drawing = blank(case, kind)
-        self._expected = np.zeros_like(self.drawing.labels)  # unless a script writes in the data
+        self._painted: list[Window] = []  # where the data may differ from the drawing, as marks
+        self._suspect = False  # whether a script may have written in the data
         self._highlighted, self._legend = 0, case.legend
         self._colours = self._colour_table()
         super().__init__(
-            np.zeros(self._expected.shape, self._expected.dtype)[self._lead],
+            np.zeros(self.drawing.labels.shape, self.drawing.labels.dtype)[self._lead],
             colormap=looks.label_colours(*self._colours),
             **style,
         )
-        self.brush_size = 24
+        self.brush_size, self._suspect = 24, False
 
     @property
     def labels(self) -> Array:
         """The labels in view, without the unit axes that place them in a stack."""
-        return np.asarray(self.data).reshape(self._expected.shape)
+        return np.asarray(self.data).reshape(self.drawing.labels.shape)
 
     @property
     def brush(self) -> int:
@@ -90,14 +91,25 @@ class MarkedLabels(Labels):
 
     def absorb(self) -> bool:
         """Take what a script or another plugin wrote into the array as an edit, not as noise."""
-        if self.case is None or self._block_history or np.size(self.data) != self._expected.size:
+        drawn, case = self.drawing.labels, self.case
+        if case is None or self._block_history or np.size(self.data) != drawn.size:
             return False
-        if np.array_equal(self.labels, self._expected):
+        # A large array is compared only if the script has told napari, as it must to be seen.
+        suspect, self._suspect = self._suspect or drawn.size <= _DRAWN_AT_ONCE, False
+        if not suspect:
             return False
-        written, self._expected = self.labels != self._expected, self.labels.copy()
+        written = self.labels != drawn
+        for window in self._painted:
+            written[window] = False
+        if not written.any():
+            return False
+        self._painted = [WHOLE]
         self._mark(written, self.drawing.meaning(self.labels))
-        self.case.end_stroke()
-        return True
+        return case.end_stroke()
+
+    def refresh(self, *args: Any, extent: bool = True, **kwargs: Any) -> None:
+        self._suspect |= extent and not args  # napari's own calls pass an event, or no extent
+        super().refresh(*args, extent=extent, **kwargs)
 
     def let_go(self) -> None:
         """Become a plain layer, which no longer keeps its case in memory."""
@@ -127,7 +139,8 @@ class MarkedLabels(Labels):
         with_stroke, self._block_history = self._block_history, True
         super()._paint_region_with_mask(slice_key, mask, new_label, *args, **kwargs)
         self._block_history = with_stroke
-        after = self._expected[window] = self.labels[window]
+        after = self.labels[window]
+        self._painted.append(window)
         touched = before != after if self.preserve_labels else mask.reshape(before.shape)
         self._mark(touched, self.drawing.meaning(new_label), window)
         if not with_stroke:
@@ -137,7 +150,7 @@ class MarkedLabels(Labels):
         if self.case is None:
             super().data_setitem(indices, value, refresh)
             return
-        marks, where = (np.zeros(self._expected.shape, dtype) for dtype in (np.int8, bool))
+        marks, where = (np.zeros(self.drawing.labels.shape, dtype) for dtype in (np.int8, bool))
         marks[indices[-2:]], where[indices[-2:]] = self.drawing.meaning(value), True
         self._mark(where, marks)
         if not self._block_history:
@@ -154,26 +167,21 @@ class MarkedLabels(Labels):
 
     def _abort_stroke(self) -> None:
         super()._abort_stroke()
-        self._expected = self.labels.copy()
         if self.case is not None:
             self.case.abort_stroke()
             self.mirror()
 
     def _mark(self, where: Array, marks: Array, window: Window = WHOLE) -> None:
         if self.case is not None:
-            rows, columns = self._expected.shape
+            rows, columns = self.drawing.labels.shape
             self.case.stroke(self.kind, where, marks, window, (rows, columns))
 
     def _show(self, drawn: tuple[Drawing, Array]) -> None:
         if self.case is None or self._block_history or self.absorb():
             return  # a newer drawing follows
-        brush, (self.drawing, self._expected) = self.brush, drawn
-        labels, self._legend = self.drawing.labels, self.case.legend
-        if self.data.shape[-2:] == labels.shape and self.data.dtype == labels.dtype:
-            self.data[...] = labels
-            self.refresh(extent=False)
-        else:
-            self.data = labels[self._lead].copy()
+        brush, (self.drawing, data) = self.brush, drawn
+        self.data = data[self._lead]
+        self._legend, self._painted, self._suspect = self.case.legend, [], False
         if self.selected_label and (brush != self.brush or len(self.drawing.meanings) > 2):
             self.brush = brush if brush in self.drawing.meanings else 1
         self._recolour()

@@ -9,6 +9,7 @@ from napari.layers import Labels
 from stainsight.core.grid import Grid
 from stainsight.core.image import LazyImage
 from stainsight.napari import METADATA
+from stainsight.napari.canvas import insert_unselected
 from stainsight.napari.source import TRANSFORMS, Source, own_metadata
 from stainsight.napari.views import Picture
 
@@ -67,11 +68,8 @@ class Outputs:
         )
         maps = [own for name, own in self.layers.items() if name not in ON_TOP]
         below = max(viewer.layers.index(own) for own in (self._source.layer, *maps))
-        active = viewer.layers.selection.active
         self.layers[role] = layer
-        viewer.layers.insert(len(viewer.layers) if role in ON_TOP else below + 1, layer)
-        if active is not None:  # a brush in the user's hand stays on its layer
-            viewer.layers.selection.active = active
+        insert_unselected(viewer, len(viewer.layers) if role in ON_TOP else below + 1, layer)
         return layer
 
     def place(self, role: str, grid: Grid) -> None:

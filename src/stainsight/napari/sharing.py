@@ -1,6 +1,6 @@
 """The settings, model and classes that a viewer's images have in common."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -9,7 +9,7 @@ from psygnal import Signal
 from stainsight.analysis.settings import RoiParams
 from stainsight.core.errors import StainsightError
 from stainsight.recognition.model import Model
-from stainsight.regions.classes import ONE_CLASS, RoiClass
+from stainsight.regions.classes import ONE_CLASS
 from stainsight.regions.renumbering import Legend
 from stainsight.workflows.case import Case
 
@@ -31,6 +31,7 @@ class Shared:
         self.params, self.learning = RoiParams(), False
         self.legend: Legend = ONE_CLASS
         self.model: Model | None = None
+        self._welcoming = False
         self._saved_models: set[tuple[str, Legend]] = set()
 
     def new_case(self, load: Callable[[], Any], mpp: float | None, name: str) -> Case:
@@ -38,12 +39,6 @@ class Shared:
         case = Case(load, mpp, params=self.params, model=self.model, name=name)
         case.learning = self.learning
         return case
-
-    def welcome(self, case: Case) -> None:
-        """Give a case the classes that the user has named."""
-        if self.legend != ONE_CLASS:
-            with suppress(StainsightError):  # it has too many of its own
-                case.add_classes(self.legend)
 
     # Settings
 
@@ -108,37 +103,36 @@ class Shared:
 
     # Classes
 
-    def add_class(self, case: Case, name: str) -> int:
-        """Add a class to a case. The others get it when the user turns to them."""
-        number = case.add_class(name)
-        self.legend = case.legend
-        return number
+    def watch(self, case: Case) -> None:
+        """Share what happens to a case's classes while it is the current one, undo included."""
+        model = case.model
 
-    def add_classes(self, case: Case, classes: Iterable[str | RoiClass]) -> list[int]:
-        """As `add_class`, for those of some classes that are new."""
-        numbers = case.add_classes(classes)
-        self.legend = case.legend
-        return numbers
+        def changed(topic: str) -> None:
+            nonlocal model
+            before, model = model, case.model
+            if topic == "classes" and case is self._current() and not self._welcoming:
+                self.legend = case.legend
+                if before is self.model is not model:  # it changed with its classes
+                    self.use_model(model)
+
+        case.changed.connect(changed)
+
+    def welcome(self, case: Case) -> None:
+        """Give a case the classes that the user has named on other images."""
+        if self.legend != ONE_CLASS:
+            self._welcoming = True
+            with suppress(StainsightError):  # it has too many of its own
+                case.add_classes(self.legend)
+            self._welcoming = False
 
     def change_class(self, case: Case, number: int, name: str = "", colour: str = "") -> None:
-        """Rename or recolour a class, in every case that has it and in the model."""
-        old, model = case.classes[number - 1], case.model
+        """Rename or recolour a class, in every case that has it."""
+        old = case.classes[number - 1]
         case.change_class(number, name, colour)
         for other in self._cases():
             if other is not case and old in other.classes:
                 with suppress(StainsightError):  # it has a class of the new name already
                     other.change_class(old, name, colour)
-        self.legend = case.legend
-        if model is self.model:
-            self.use_model(case.model)
-
-    def remove_class(self, case: Case, number: int) -> None:
-        """Delete a class from one case, whose undo log can bring it back."""
-        model = case.model
-        case.remove_class(number)
-        self.legend = case.legend
-        if model is self.model:
-            self.use_model(case.model)
 
     def _set(self, name: str, value: Any) -> None:
         for owner in (self, *self._cases()):

@@ -4,7 +4,8 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from napari.layers import Image
+import numpy as np
+from napari.layers import Image, Labels
 from psygnal import Signal
 from qtpy.QtWidgets import QApplication
 
@@ -34,6 +35,12 @@ def workbench(viewer: Any) -> "Workbench":
     if viewer not in _BENCHES:
         _BENCHES[viewer] = Workbench(viewer)
     return _BENCHES[viewer]
+
+
+def _warm_up() -> None:
+    """napari imports much for its first Labels layer, which would hold up the first result."""
+    Labels(np.ones((2, 2), np.uint8), features={"index": [1]})
+    warm_up()
 
 
 class Workbench:
@@ -69,7 +76,7 @@ class Workbench:
         for layer in viewer.layers:
             self._watch(layer)
         self._choose_default()
-        self.jobs.start(("warm up",), lambda progress: warm_up())
+        self.jobs.start(("warm up",), lambda progress: _warm_up())
 
     @property
     def viewer(self) -> Any:
@@ -191,11 +198,13 @@ class Workbench:
 
     def _add_desk(self, case: Case, source: Source) -> Desk:
         desk = self.desks[source] = Desk(case, source, self._viewer, self.jobs)
+        self.shared.watch(case)
         is_current = weakref.ref(desk)
 
         def relay(action: Callable[[], None]) -> Callable[[], None]:
             return lambda: action() if self.desk is is_current() else None
 
+        desk.opened.connect(self.shared.note_saved)
         desk.changed.connect(relay(self._announce))
         desk.outdated.connect(relay(self._catch_up))
         desk.presented.connect(relay(self.presented.emit))

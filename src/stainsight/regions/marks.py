@@ -38,6 +38,11 @@ class History:
     def is_empty(self) -> bool:
         return not (self._open or self._done or self._undone)
 
+    def clear(self) -> None:
+        """Forget every action."""
+        self._open, self._undone = [], []
+        self._done.clear()
+
     def record(self, step: Step) -> None:
         """Add a step to the unfinished action."""
         self._open.append(step)
@@ -96,6 +101,9 @@ class Marks:
         self._kind, self._history = kind, history
         self._sheets: list[_Sheet] = []
         self._flat: Array | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self._sheets)
 
     @property
     def sheets(self) -> tuple[Array, ...]:

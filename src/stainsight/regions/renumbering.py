@@ -29,7 +29,8 @@ def joined(own: Legend, other: Legend) -> tuple[Legend, list[int]]:
             taken = each.colour in (earlier.colour for earlier in legend)
             legend.append(RoiClass(each.name, spare_colour(legend)) if taken else each)
             names.append(folded_name(each.name))
-    return as_classes(legend), [names.index(folded_name(each.name)) + 1 for each in other]
+    numbers = [names.index(folded_name(each.name)) + 1 for each in other]
+    return (as_classes(legend) if other else own), numbers
 
 
 def spare_colour(legend: Sequence[RoiClass]) -> str:

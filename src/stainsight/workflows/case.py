@@ -1,12 +1,12 @@
 """`Case`: one image, what the user has done to it, and its result."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Generic, TypeVar, get_args
+from typing import Any, get_args
 
 import numpy as np
 from psygnal import Signal
@@ -14,21 +14,21 @@ from psygnal import Signal
 from stainsight.analysis.analysis import Analysis, settings_for
 from stainsight.analysis.found import Found
 from stainsight.analysis.settings import RoiParams
-from stainsight.core.arrays import Array, as_hints, as_mask, read_only
+from stainsight.core.arrays import Array, as_mask, read_only
 from stainsight.core.cache import Progress
 from stainsight.core.errors import StainsightError, naming
-from stainsight.core.grid import Grid, Window, check_mpp
+from stainsight.core.grid import Grid, check_mpp
 from stainsight.core.image import Slide, as_image
+from stainsight.evaluation.distances import as_line
 from stainsight.io.slide_files import load_image, unconverted_fingerprint
 from stainsight.recognition.model import Model
-from stainsight.regions.classes import ONE_CLASS, RoiClass, as_classes, default_class, folded_name
-from stainsight.regions.marks import WHOLE, History, Marks, Step
-from stainsight.regions.renumbering import Legend, joined, renumbered, spare_colour
+from stainsight.regions.classes import RoiClass
 from stainsight.workflows import autosave
+from stainsight.workflows.announcing import Announced
+from stainsight.workflows.markup import Markup
 from stainsight.workflows.runs import Corrected, Proposal, Run
 from stainsight.workflows.work import (
     MARK_KINDS,
-    MarkKind,
     Status,
     TruthFile,
     Work,
@@ -36,39 +36,9 @@ from stainsight.workflows.work import (
     load_work,
 )
 
-Value = TypeVar("Value")
-# Changes that only the user could make again.
-_USERS_OWN = {*MARK_KINDS, "classes", "status", "lines"}
-_CLASSED: tuple[MarkKind, ...] = ("edits", "hints")
-
-
-class _Announced(Generic[Value]):
-    """An attribute of a case. Setting it checks the value, and announces `topic` if it is new."""
-
-    def __init__(self, topic: str, check: Callable[[Any], Value]) -> None:
-        self._topic, self._check = topic, check
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = f"_{name}"
-
-    def __get__(self, case: "Case | None", owner: type) -> Value:
-        return self if case is None else getattr(case, self._name)  # type: ignore[return-value]
-
-    def __set__(self, case: "Case", value: Value) -> None:
-        value, old = self._check(value), getattr(case, self._name)
-        arrays = isinstance(value, np.ndarray) or isinstance(old, np.ndarray)
-        if arrays or value != old:
-            with case._changing(self._topic):
-                setattr(case, self._name, value)
-
 
 def _as_params(params: Any) -> RoiParams:
     return settings_for(params, None)
-
-
-def _as_model(model: Any) -> Model | None:
-    settings_for(RoiParams(), model)
-    return model
 
 
 def _as_mpp(mpp: Any) -> float | None:
@@ -87,15 +57,10 @@ def _as_truth(truth: Any) -> TruthFile | None:
 
 
 def _as_line(points: Any) -> Array | None:
-    if points is None:
-        return None
-    line = np.array(points, float)
-    if line.ndim != 2 or line.shape[1] != 2 or len(line) < 2 or not np.isfinite(line).all():
-        raise StainsightError("A line needs two or more points, each as (x, y).")
-    return read_only(line)
+    return None if points is None else read_only(as_line(points, "line"))
 
 
-class Case:
+class Case(Markup):
     """One image with its settings, classes, marks and result. It needs no viewer.
 
     The user's marks are kept apart from the proposal, so no run or change of scale alters them.
@@ -149,19 +114,17 @@ class Case:
     True
     """
 
-    changed = Signal(str)
     autosave_failed = Signal(str)
 
-    params = _Announced("settings", _as_params)
-    model = _Announced("settings", _as_model)
-    learning = _Announced("settings", bool)
-    image_mpp = _Announced("settings", _as_mpp)  # the image's own scale
-    manual_mpp = _Announced("settings", _as_mpp)
-    status = _Announced("status", _as_status)
-    note = _Announced("status", str)
-    truth = _Announced("truth", _as_truth)
-    surface = _Announced("lines", _as_line)
-    margin = _Announced("lines", _as_line)
+    params = Announced("settings", _as_params)
+    learning = Announced("settings", bool)
+    image_mpp = Announced("settings", _as_mpp)  # the image's own scale
+    manual_mpp = Announced("settings", _as_mpp)
+    status = Announced("status", _as_status, by_user=True)
+    note = Announced("status", str, by_user=True)
+    truth = Announced("truth", _as_truth)
+    surface = Announced("lines", _as_line, by_user=True)
+    margin = Announced("lines", _as_line, by_user=True)
 
     def __init__(
         self,
@@ -173,6 +136,7 @@ class Case:
         classes: Iterable[str | RoiClass] | None = None,
         name: str = "",
     ) -> None:
+        super().__init__(model, classes)
         own_mpp = image.mpp if isinstance(image, Slide) else None
         self.file = image.path if isinstance(image, Slide) else None  # the image's, if known
         if isinstance(image, str | Path):
@@ -180,25 +144,21 @@ class Case:
             name, (image, own_mpp) = name or Path(image).stem, load_image(image)
         self.name = name or "image"
         self._image = image if callable(image) else as_image(image)
-        self._image_mpp, self._manual_mpp = _as_mpp(own_mpp if mpp is None else mpp), None
-        self._params, self._model, self._learning = settings_for(params, model), model, False
-        default = model.legend if model else ONE_CLASS
-        self._legend = default if classes is None else as_classes(classes)
+        self._image_mpp = _as_mpp(own_mpp if mpp is None else mpp)
+        self._manual_mpp: float | None = None
+        self._params, self._learning = settings_for(params, model), False
         self._status, self._note = "new", ""
-        self._truth = self._surface = self._margin = None
+        self._truth: TruthFile | None = None
+        self._surface: Array | None = None
+        self._margin: Array | None = None
         self._area: Array | None = None
         self._confined = False
-        self._history = History()
-        self._marks = {kind: Marks(kind, self._history) for kind in MARK_KINDS}
-        self._proposal: Proposal | None = None
         self._corrected: Corrected | None = None
         self._analysis: tuple[float | None, Analysis] | None = None
         self._path: Path | None = None
         self._autosave: autosave.Autosave | None = None
-        self._revision = 0  # counts the user's own changes
         self._saved_revision: int | None = None
-        # Autosave and runs read a case from other threads.
-        self._state_lock, self._image_lock = threading.RLock(), threading.RLock()
+        self._image_lock = threading.RLock()  # runs and autosaves load it on other threads
 
     def __repr__(self) -> str:
         return f"Case({self.name!r}, status={self.status!r}, classes={self.classes})"
@@ -249,151 +209,6 @@ class Case:
         if folder:
             self.start_autosave(folder)
 
-    # Classes
-
-    @property
-    def legend(self) -> Legend:
-        """Each class's name and colour. Class k is `legend[k - 1]`."""
-        return self._legend
-
-    @property
-    def classes(self) -> tuple[str, ...]:
-        """The names of the classes."""
-        return tuple(own.name for own in self._legend)
-
-    def add_class(self, name: str | None = None, colour: str | None = None) -> int:
-        """Add a class, by default with a spare name and colour, and return its number."""
-        count = len(self._legend)
-        spare = (default_class(number).name for number in range(count + 1, 2 * count + 2))
-        name = next(own for own in spare if not self._number_of(own)) if name is None else name
-        added = RoiClass(name, colour or spare_colour(self._legend))
-        with self._changing("classes"):
-            self._set_legend(as_classes([*self._legend, added]))
-        return count + 1
-
-    def add_classes(self, classes: Iterable[str | RoiClass]) -> list[int]:
-        """Add those of these classes that are new, and return the number of each.
-
-        They take the place of the default class, unless something is marked as that.
-        """
-        legend, numbers = joined(self._chosen_legend, as_classes(classes))
-        if legend != self._legend:
-            with self._changing("classes"):
-                self._set_legend(legend)
-        return numbers
-
-    def change_class(self, which: int | str, name: str = "", colour: str = "") -> None:
-        """Rename or recolour a class, given by its number or name, in the model too."""
-        number = self._known(which)
-        old = self._legend[number - 1]
-        new = RoiClass(name or old.name, colour or old.colour)
-        legend = as_classes(new if own is old else own for own in self._legend)
-        model = self._model and _relabelled(self._model, old, new)
-        with self._changing("classes"):
-            self._model = model
-            self._set_legend(legend)
-
-    def remove_class(self, which: int | str) -> None:
-        """Delete a class, with its marks and regions and from the model. `undo` brings all back."""
-        number = self._known(which)
-        name = self._legend[number - 1].name
-        if len(self._legend) == 1:
-            raise StainsightError(f"{name!r} is the only class, and there must be one.")
-        model = self._model and _without_class(self._model, name)
-        with self._action():
-            if model is not self._model:
-                self._history.record(self._swap_model(self._model, model))
-            for kind in _CLASSED:
-                self._marks[kind].drop_class(number)
-            self._history.record(self._take_class_out(number))
-
-    def is_marked(self, which: int | str) -> bool:
-        """Whether any edit or hint is of this class."""
-        number = self._known(which)
-        return any((own == number).any() for kind in _CLASSED for own in self.sheets(kind))
-
-    # Marks
-
-    @property
-    def edits(self) -> Array:
-        """Read-only int8 of `shape`: the corrections, which override the proposal."""
-        return self.marks("edits")
-
-    @property
-    def hints(self) -> Array:
-        """Read-only int8 of `shape`: the examples that a run learns from."""
-        return self.marks("hints")
-
-    @property
-    def tissue_edits(self) -> Array:
-        """Read-only int8 of `shape`: 1 where there is tissue, and −1 where it is left out."""
-        return self.marks("tissue_edits")
-
-    def marks(self, kind: MarkKind) -> Array:
-        """`edits`, `hints` or `tissue_edits`, by name."""
-        shape = self.shape
-        with self._state_lock:
-            return self._marks[kind].on(shape)
-
-    def sheets(self, kind: MarkKind) -> tuple[Array, ...]:
-        """One kind of mark as it was drawn, with a read-only array for each scale."""
-        with self._state_lock:
-            return self._marks[kind].sheets
-
-    def edit(self, marks: Array) -> None:
-        """Correct the result, as one step of undo.
-
-        Parameters
-        ----------
-        marks : whole numbers of `shape`
-            −1 removes a pixel from the RoIs, k gives it class k, and 0 leaves it as it is.
-
-        Raises
-        ------
-        StainsightError
-            If the shape is wrong, or there is no such class.
-        """
-        self._lay("edits", marks)
-
-    def hint(self, marks: Array) -> None:
-        """Add examples for the next `find` to learn from. They are coded as for `edit`."""
-        self._lay("hints", marks)
-
-    def set_marks(self, kind: MarkKind, marks: Array | None) -> None:
-        """Replace all the marks of one kind, or with None clear them, as one step of undo."""
-        sheets = [] if marks is None else [self._checked(kind, marks).copy()]
-        with self._action():
-            self._marks[kind].replace(sheets)
-
-    def stroke(
-        self,
-        kind: MarkKind,
-        where: Array,
-        value: int | Array,
-        window: Window = WHOLE,
-        shape: tuple[int, int] | None = None,
-    ) -> None:
-        """Mark the pixels that `where` picks in a window of `shape`, until `end_stroke`."""
-        shape = shape or self.shape
-        with self._state_lock:
-            self._marks[kind].mark(shape, where, value, window)
-
-    def end_stroke(self) -> bool:
-        """Announce the strokes so far as one step of undo, and say whether they changed a mark."""
-        return self._step(self._history.commit)
-
-    def abort_stroke(self) -> None:
-        """Take back the strokes since the last action."""
-        self._step(self._history.abort)
-
-    def undo(self) -> None:
-        """Take back the last change to any marks, or the deletion of a class."""
-        self._step(self._history.undo)
-
-    def redo(self) -> None:
-        """Repeat what `undo` took back."""
-        self._step(self._history.redo)
-
     # Finding
 
     @property
@@ -437,7 +252,7 @@ class Case:
 
     def plan(self) -> Run:
         """The run that `find` would make, for another thread to call. `accept` takes its result."""
-        with self._state_lock:
+        with self._lock:
             return Run(
                 self._analysis_at,
                 self.mpp,
@@ -454,47 +269,11 @@ class Case:
             )
 
     def accept(self, proposal: Proposal) -> None:
-        """Put a proposal in the place of the present one."""
-        if proposal.legend != self._legend:
-            proposal = proposal.on(*joined(self._chosen_legend, proposal.legend))
-        with self._changing("proposal"):
-            self._legend, self._proposal = proposal.legend, proposal
-            self._status = "proposed" if self._status == "new" else self._status
-
-    def propose(
-        self,
-        class_map: Array,
-        legend: Iterable[str | RoiClass] | None = None,
-        searched: Array | None = None,
-    ) -> None:
-        """Take stored RoIs as the proposal, with no run.
-
-        Parameters
-        ----------
-        class_map : (H, W) whole numbers
-            0, or k for class k. It covers the whole image, at any resolution.
-        legend : sequence of str or RoiClass, optional
-            Its classes, which are matched to this case's by name. By default, this case's.
-        searched : boolean array, optional
-            Where it was looked for. By default, everywhere.
-
-        Raises
-        ------
-        StainsightError
-            If a number has no class.
-        """
-        classes = self._legend if legend is None else as_classes(legend)
-        values = as_mask(class_map, "proposal")
-        if values.dtype.kind == "f" or values.min() < 0 or values.max() > len(classes):
-            raise StainsightError(f"The proposal must hold whole numbers from 0 to {len(classes)}.")
-        self.accept(Proposal(read_only(values.astype(np.uint8)), classes, searched))
+        """Put the result of a `plan` in the place of the present proposal."""
+        self._status = "proposed" if self._status == "new" else self._status
+        super().accept(proposal)
 
     # The result
-
-    @property
-    def proposal(self) -> Array | None:
-        """Read-only uint8 of `shape`: the classes before any edit. None until there is one."""
-        return self._proposal.class_map if self._proposal else None
 
     @property
     def found(self) -> Found | None:
@@ -504,7 +283,7 @@ class Case:
     @property
     def corrected(self) -> Corrected | None:
         """The result as it stands, for another thread. It is the same object until that changes."""
-        with self._state_lock:
+        with self._lock:
             known, edits = self._corrected, self.sheets("edits")
             current = known and [*map(id, known.edits)] == [*map(id, edits)]
             if not (known and current and known.proposal is self._proposal):
@@ -535,7 +314,7 @@ class Case:
 
     def plan_result(self) -> Callable[[], Found]:
         """`result` as it is now, for another thread to call."""
-        with self._state_lock:
+        with self._lock:
             return partial(self.plan().result, self._proposal)
 
     # Saving
@@ -543,7 +322,7 @@ class Case:
     @property
     def unsaved(self) -> bool:
         """Whether closing the case would lose something that the user did."""
-        with self._state_lock:
+        with self._lock:
             if self._saved_revision is not None:
                 return self._revision > self._saved_revision
             marked = any(sheet.any() for kind in MARK_KINDS for sheet in self.sheets(kind))
@@ -553,7 +332,7 @@ class Case:
     def snapshot(self) -> Work:
         """All that is worth keeping, in a form that later changes leave alone."""
         fingerprint, shape = self.image.fingerprint, self.shape
-        with self._state_lock:
+        with self._lock:
             proposal, found = self.proposal, self.found
             if proposal is None:
                 proposal = np.zeros(shape, np.uint8)
@@ -658,6 +437,7 @@ class Case:
                 lambda: self.snapshot() if self.unsaved else None,
                 self.autosave_failed.emit,
             )
+            self.changed.connect(self._autosave.soon)
             self._autosave.soon()
 
     def left_over(self) -> list[Path]:
@@ -686,34 +466,11 @@ class Case:
         """Autosave what is unsaved, and free the cached stages."""
         keeper, self._autosave = self._autosave, None
         if keeper is not None:
+            self.changed.disconnect(keeper.soon)
             keeper.close()
         self._analysis = self._corrected = None
 
     # The workings
-
-    @contextmanager
-    def _changing(self, *topics: str) -> Iterator[None]:
-        with self._state_lock:
-            yield
-            self._revision += bool(_USERS_OWN.intersection(topics))
-        if topics and self._autosave is not None:
-            self._autosave.soon()
-        for topic in topics:
-            self.changed.emit(topic)
-
-    @contextmanager
-    def _action(self) -> Iterator[None]:
-        """One step of undo."""
-        self.end_stroke()
-        with self._state_lock:
-            yield
-        self.end_stroke()
-
-    def _step(self, move: Callable[[], list[str]]) -> bool:
-        with self._state_lock:
-            topics = move()
-        with self._changing(*topics):
-            return bool(topics)
 
     def _analysis_at(self, mpp: float | None) -> Analysis:
         with self._image_lock:
@@ -727,98 +484,12 @@ class Case:
         assert self.corrected is not None
         return self.corrected
 
-    def _checked(self, kind: MarkKind, marks: Array) -> Array:
-        signed = as_hints(marks, self.shape)
-        if (highest := int(signed.max())) > (1 if kind == "tissue_edits" else len(self._legend)):
-            raise StainsightError(
-                f"There is no class {highest}. The classes are: {', '.join(self.classes)}."
-            )
-        return signed
-
-    def _lay(self, kind: MarkKind, marks: Array) -> None:
-        signed = self._checked(kind, marks)
-        with self._action():
-            self.stroke(kind, signed != 0, signed)
-
-    @property
-    def _chosen_legend(self) -> Legend:
-        """Empty while there is only the default class, and nothing is marked as it."""
-        return () if self._legend == ONE_CLASS and not self.is_marked(1) else self._legend
-
-    def _number_of(self, name: str) -> int:
-        names = [folded_name(own) for own in self.classes]
-        return names.index(folded_name(name)) + 1 if folded_name(name) in names else 0
-
-    def _known(self, which: int | str) -> int:
-        number = self._number_of(which) if isinstance(which, str) else which
-        if not 1 <= number <= len(self._legend):
-            raise StainsightError(
-                f"There is no class {which!r}. The classes are: {', '.join(self.classes)}."
-            )
-        return number
-
-    def _set_legend(self, legend: Legend, numbers: Sequence[int] = ()) -> None:
-        self._legend = legend
-        self._proposal = self._proposal and self._proposal.on(legend, list(numbers))
-
-    def _swap_model(self, old: Model | None, new: Model | None) -> Step:
-        if self._model is old:  # else the user has chosen another meanwhile
-            self._model = new
-        return Step("settings", partial(self._swap_model, new, old))
-
-    def _take_class_out(self, number: int) -> Step:
-        count, taken, before = len(self._legend), self._legend[number - 1], self._proposal
-        rest = tuple(own for own in self._legend if own is not taken)
-        self._set_legend(rest, [*range(1, number), 0, *range(number, count)])
-        after = self.proposal
-
-        def put_back() -> Step:
-            name = taken.name
-            while self._number_of(name):  # the name was given to another class meanwhile
-                name += " (old)"
-            legend = list(self._legend)
-            legend.insert(number - 1, replace(taken, name=name))
-            if before is not None and self.proposal is after:
-                self._proposal = before
-                self._set_legend(as_classes(legend))
-            else:
-                numbers = [*range(1, number), *range(number + 1, len(legend) + 1)]
-                self._set_legend(as_classes(legend), numbers)
-            return Step("classes", partial(self._take_class_out, number))
-
-        return Step("classes", put_back)
-
     def _take_up(self, work: Work, *, keep_marks: bool) -> None:
         self.check_image(work)
-        self._history.commit()
-        legend, numbers = joined(() if self._history.is_empty else self._legend, work.legend)
-        for kind, marks in self._marks.items():
-            own = [renumbered(s, numbers) if kind in _CLASSED else s for s in work.drawn(kind)]
-            marks.replace([*own, *marks.sheets] if keep_marks else own)
-        self._history.commit()
-        class_map = read_only(work.proposal.astype(np.uint8))
-        stored = Proposal(class_map, work.legend, work.searched).on(legend, numbers)
-        self._legend, self._proposal = legend, stored if work.proposed else None
-        self._params, self._model, self._learning = work.params, work.model, work.learning
-        self._manual_mpp = None if work.mpp == self._image_mpp else work.mpp  # type: ignore[assignment]
+        self._take_markup(work, keep_marks=keep_marks)
+        self._params, self._learning = work.params, work.learning
+        self._manual_mpp = None if work.mpp == self._image_mpp else work.mpp
         self._area, self._confined = work.area, work.confined
         self._status, self._note = work.status, work.note
-        self._truth = work.truth or self._truth  # type: ignore[assignment]
-        self._surface, self._margin = work.surface, work.margin  # type: ignore[assignment]
-
-
-def _without_class(model: Model, name: str) -> Model | None:
-    known = [own for own in model.classes if folded_name(own) == folded_name(name)]
-    if not known:
-        return model
-    return model.without_class(known[0]) if len(model.classes) > 1 else None
-
-
-def _relabelled(model: Model, old: RoiClass, new: RoiClass) -> Model:
-    """A model in which a class has another name or colour."""
-    legend = [
-        new if folded_name(own.name) == folded_name(old.name) else own for own in model.legend
-    ]
-    if tuple(legend) == model.legend:
-        return model
-    return Model(model.info.model_copy(update={"legend": as_classes(legend)}), model.arrays)
+        self._truth = work.truth or self._truth
+        self._surface, self._margin = work.surface, work.margin

@@ -60,7 +60,7 @@ class Corrected:
 
     @cached_property
     def labels(self) -> Array:
-        return read_only(label_regions(self.class_map))
+        return self.found.labels if self.found else read_only(label_regions(self.class_map))
 
     @cached_property
     def found(self) -> Found | None:
@@ -68,7 +68,7 @@ class Corrected:
         found = self.proposal.found
         if found is None or not self.edits:
             return found
-        return found.corrected(flattened(self.edits, found.grid.shape))
+        return found.with_class_map(self.class_map)
 
 
 @dataclass(frozen=True, eq=False)

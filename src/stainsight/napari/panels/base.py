@@ -32,6 +32,9 @@ class Panel(widgets.Container):
                 own.label = label
         self.extend([member(part) for part in parts])
 
+    def reset_choices(self, *_: Any) -> None:
+        """napari asks for this with every new layer, but `offer` has seen to the choices."""
+
     def follow(self, signal: Any, redraw: Callable[..., None], *now: Any) -> None:
         """Redraw now and on each signal, for as long as the panel exists."""
         signal.connect(redraw)
@@ -175,8 +178,10 @@ def offer(widget: Any, options: Sequence[tuple[str, Any]], value: Any = None) ->
     """Set a chooser's (text, value) options quietly, and keep its choice if that is still one."""
     values = [option for _, option in options]
     wanted = value if value is not None or not widget.choices else widget.value
+    texts = [widget.native.itemText(index) for index in range(len(widget.choices))]
     with widget.changed.blocked():
-        widget.choices = lambda _: list(options)  # a function outlasts napari's own resets
+        if list(zip(texts, widget.choices, strict=True)) != list(options):
+            widget.choices = lambda _: list(options)  # a function outlasts magicgui's own resets
         if values:
             widget.value = wanted if wanted in values else values[0]
 

@@ -65,7 +65,7 @@ class ClassList(Panel):
     def _add(self) -> None:
         desk = self.bench.current()
         if (name := self.ask.text("Add a class", "Its name:")) is not None:
-            desk.brush.choose_class(self.bench.shared.add_class(desk.case, name))
+            desk.brush.choose_class(desk.case.add_class(name))
 
     def _rename(self) -> None:
         desk = self.bench.current()
@@ -87,17 +87,17 @@ class ClassList(Panel):
         parts += ["what the model knows of it"] * bool(case.model and name in case.model.classes)
         question = f"Delete {name!r}, with {' and '.join(parts)}? Undo brings it back."
         if not parts or len(case.classes) == 1 or self.ask.confirm(question):
-            self.bench.shared.remove_class(case, number)
+            case.remove_class(number)
             desk.brush.choose_class(1)
 
     def _built_in(self) -> None:
-        self.bench.shared.add_classes(self.bench.current().case, TISSUE_LEGEND)
+        self.bench.current().case.add_classes(TISSUE_LEGEND)
 
     def _from_file(self) -> None:
         case = self.bench.current().case
 
         def add(outlines: Outlines) -> None:
-            self.bench.shared.add_classes(case, outlines.legend())
+            case.add_classes(outlines.legend())
 
         if path := self.ask.file("Classes from a truth file", OUTLINE_FILES):
             self.bench.jobs.start((case, "classes"), lambda _: load_outlines(path), add, "Reading")

@@ -200,7 +200,9 @@ class CorrectPanel(Panel):
         desk = self.bench.current()
         question = "Replace your unsaved marks on this image? Undo brings them back."
         path = self.ask.file("Open work", f"*{WORK_SUFFIX}")
-        if path and (not desk.case.unsaved or self.ask.confirm(question)):
+        if not path or (desk.case.unsaved and not self.ask.confirm(question)):
+            return
+        if self.ask.may_replace_model(but=self.bench.shared.model):  # that one stays in use
             desk.open_work(path)
 
     def _load(self) -> None:
@@ -224,7 +226,7 @@ class CorrectPanel(Panel):
             names = None if text == listed else named_classes(text)
 
         def take(marks: Array) -> None:
-            numbers = self.bench.shared.add_classes(case, outlines.legend(names))
+            numbers = case.add_classes(outlines.legend(names))
             case.set_marks("edits", renumbered(marks, numbers))
             desk.show("RoIs")
 

@@ -108,7 +108,7 @@ def describe_basis(case: Case) -> str:
         sources = ["what was saved"]
     elif found.hints is not None:
         sources.append("what your marks teach")
-    sources += ["your edits"] if case.sheets("edits") and case.edits.any() else []
+    sources += ["your edits"] if case.has_edits else []
     listed = " and ".join([", ".join(sources[:-1]), sources[-1]] if sources[1:] else sources)
     part = "" if case.searched is None else " Only part of the image was searched."
     return f"RoIs come from {listed}.{part}"
@@ -121,6 +121,6 @@ def _describe_model(model: Model) -> str:
 
 def _finds_no_tumour(case: Case) -> bool:
     found = case.found
-    if found is None or found.model or found.hints is not None or case.sheets("edits"):
+    if found is None or found.model or found.hints is not None or case.has_edits:
         return False
     return found.params.prior != "attention" and not found.class_map.any()
