@@ -107,6 +107,19 @@ def test_several_classes_are_scored_once_the_labels_are_named(user, field):
     assert "&lt;b&gt;stroma" in panel.scores.text()
 
 
+def test_a_stored_slide_is_scored_against_its_own_truth_file(empty, field, tmp_path):
+    ss.write_geojson(tmp_path / "truth.geojson", field.tumour)
+    case = ss.Case(ss.Slide([field.rgb], mpp=0.5), params=QUICK)
+    case.propose(field.tumour[2::4, 2::4].astype(np.uint8))
+    case.truth, case.margin = tmp_path / "truth.geojson", [(0, 380), (500, 380)]
+    empty.bench.open_case(case)
+    empty.press(empty.tab("Compare").run)
+    assert scores(empty)[1].dice == 1
+    assert empty.layer("measures").data[0].tolist() == [[379.5, -0.5], [379.5, 499.5]]
+    empty.bench.close_case(case)
+    assert list(empty.viewer.layers) == []
+
+
 def test_two_raters_are_compared_with_no_run(empty, field, tmp_path):
     panel, second = empty.tab("Compare"), np.roll(field.tumour, 6, 1)
     empty.viewer.add_image(field.rgb)

@@ -7,9 +7,7 @@ from pathlib import Path
 from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError, naming
 from stainsight.core.grid import Grid
-from stainsight.io.formats import has_suffix
-from stainsight.io.masks import read_truth
-from stainsight.io.result_labels import LABELS_ENDING, read_labels
+from stainsight.evaluation.truth_files import read_outlines
 from stainsight.regions.annotations import UNCLASSIFIED, Annotations
 from stainsight.regions.choice import ClassChoice, class_names
 from stainsight.regions.classes import ONE_CLASS, RoiClass, as_classes
@@ -42,8 +40,7 @@ class Outlines:
 def load_outlines(path: Path, grid: Grid | None = None, image: Path | None = None) -> Outlines:
     """Read a mask or annotations that were drawn on the file `image`."""
     with naming(path):
-        result = read_labels(path) if has_suffix(path, (LABELS_ENDING,)) else None
-        content = result.annotations() if result else read_truth(path, grid, image=image)
+        content, _ = read_outlines(path, grid, image)
     if isinstance(content, Annotations):
         return Outlines(content, () if content.classes == (UNCLASSIFIED,) else (*content.classes,))
     try:
