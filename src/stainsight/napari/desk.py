@@ -252,6 +252,7 @@ class Desk:
     def close(self) -> None:
         """Keep unsaved edits and let go of the caches. The layers stay, as plain ones."""
         self.wanted.clear()
+        self.ruler.take(None)
         for layer in self._marked_layers():
             layer.let_go()
         self._jobs.cancel(lambda key: key[0] is self.case)
