@@ -36,6 +36,11 @@ def drop(widget, folder):
     QTest.qWait(5)
 
 
+def finish(user, key):
+    QTest.qWait(300)  # a key counts only after a look at the case
+    user.key(key)
+
+
 def erase_something(user):
     user.use("erase")
     user.desk.rois.brush_size = 30
@@ -58,19 +63,19 @@ def test_a_study_from_a_dropped_folder_to_its_table(empty, tab, folders, tmp_pat
     assert user.case.truth.path.name == f"{user.case.name}_mask.png"
     first, area = erase_something(user)
     gone = weakref.ref(user.case)
-    user.key("D")
+    finish(user, "D")
     second = user.case.name
     assert [layer.name for layer in user.viewer.layers][:2] == [second, f"{second} RoIs"]
     assert (user.case.truth.path.name, user.desk.rois.mode) == (f"{second}_mask.png", "erase")
     QTest.keyClicks(tab.note.native, "<b>fold")
-    user.key("Q")
+    finish(user, "Q")
     user.press(tab.learn)
     assert len(user.case.model.lessons) == 1
     rows = summary(out)
     assert (rows[first]["status"], float(rows[first]["roi_area_px"])) == ("reviewed", area)
     assert (rows[second]["status"], rows[second]["note"]) == ("flagged", "<b>fold")
-    user.key("D")
-    user.key("D")
+    finish(user, "D")
+    finish(user, "D")
     assert "That was the last case" in user.errors("info")[-1]
     assert [row["status"] for row in summary(out).values()].count("reviewed") == 3
     assert not list((tmp_path / "autosave").glob("*.stainsight"))
@@ -106,11 +111,11 @@ def test_marks_that_lose_to_another_viewer_are_offered_back(empty, tab, folders,
     user.press(tab.choose, path=out)
     name, area = erase_something(user)
     ss.open_project(out).open(name).save(status="reviewed")
-    user.key("D")
+    finish(user, "D")
     assert "someone else" in user.errors()[0]
     user.key("PageUp")
     user.press(user.status.restore)
-    user.key("D")
+    finish(user, "D")
     assert float(summary(out)[name]["roi_area_px"]) == area
 
 

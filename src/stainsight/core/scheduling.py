@@ -35,11 +35,12 @@ def run_tasks(
     else:
         import dask.threaded  # slow to import
 
-        threads = thread_count()
+        name, threads = _key(), thread_count()
         for start in range(0, len(items), backlog * threads):
             batch = items[start : start + backlog * threads]
-            # Bound arguments stay whole; Dask would search loose ones for tasks.
-            graph = {_key(): (partial(task, item),) for item in batch}
+            # Bound arguments stay whole; Dask would search loose ones for tasks. It starts with the
+            # highest key.
+            graph = {(name, -index): (partial(task, item),) for index, item in enumerate(batch)}
             yield from dask.threaded.get(graph, list(graph), num_workers=threads)
 
 

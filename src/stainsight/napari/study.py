@@ -31,6 +31,7 @@ ORDERS: dict[str, Callable[[CaseSummary], Any]] = {
 }
 REVIEWED_KEY, FLAG_KEY = "D", "Q"  # napari's polygon tool has Enter, and its fill has F
 _POLL_MS = 1500
+_GLANCE_MS = 200  # in less, nobody has seen a case
 _STUDIES: "weakref.WeakKeyDictionary[Workbench, Study]" = weakref.WeakKeyDictionary()
 
 
@@ -65,6 +66,7 @@ class Study:
         self._saving: dict[str, tuple[Future[None], ReviewStatus, str]] = {}
         self._opener = ThreadPoolExecutor(1, "stainsight-open")
         self._saver = ThreadPoolExecutor(1, "stainsight-save")  # no save is ever cancelled
+        self._glance = QTimer(singleShot=True, interval=_GLANCE_MS)
         self._poll = QTimer(interval=_POLL_MS)
         self._poll.timeout.connect(self.refresh)
         bench.changed.connect(self._notice_removal)
@@ -86,18 +88,19 @@ class Study:
         self.project = project
         viewer = self._bench.viewer
         for key, action in {
-            REVIEWED_KEY: lambda: self.finish("reviewed"),
-            FLAG_KEY: lambda: self.finish("flagged"),
+            REVIEWED_KEY: lambda: self._finish_if_seen("reviewed"),
+            FLAG_KEY: lambda: self._finish_if_seen("flagged"),
             "PageDown": lambda: self.step(1),
             "PageUp": lambda: self.step(-1),
         }.items():
             viewer.bind_key(key, _key_slot(action), overwrite=True)
-        self._list(project.cases(), sort=True)
-        self._poll.start()
-        if any(case.status == "new" for case in self.cases):
+        cases = project.cases()
+        if any(case.status == "new" for case in cases):
             self.run()
             tell(" ".join([f"The results go to {project.folder}.", *passed_over]))
-        elif self.selected is None and self.cases:
+        self._list(cases, sort=True)
+        self._poll.start()
+        if self.selected is None and self.cases and not self.is_running:
             self.go(self.cases[0].name)
 
     def close(self) -> None:
@@ -215,6 +218,11 @@ class Study:
 
         self._bench.jobs.start((self, "truth"), work, done, "Pairing")
 
+    def _finish_if_seen(self, status: ReviewStatus) -> None:
+        """A key that was pressed twice, or waited in the queue, must not pass an unseen case."""
+        if not self._glance.isActive() and (self.case or self.problem or self.selected is None):
+            self.finish(status)
+
     def _project(self) -> Project:
         if self.project is None:
             raise StainsightError("No project is open. Open a folder of images, or of results.")
@@ -255,6 +263,8 @@ class Study:
         places = {case.name: index for index, case in enumerate(self.cases) if case.status != "new"}
         if sort or any(case.name not in places for case in cases if case.status != "new"):
             self.cases = sorted(cases, key=ORDERS[self.order])
+            if ORDERS[self.order] is review_rank:  # so that the next down is the least sure
+                self.cases.sort(key=lambda case: case.name != self.selected)
         else:
             self.cases = sorted(cases, key=lambda case: places.get(case.name, len(cases)))
         if self.selected is None and (first := self._next_to_review()) is not None:
@@ -297,6 +307,7 @@ class Study:
         focus_canvas(self._bench.viewer)
         self.changed.emit()
         self._load_ahead()
+        self._glance.start()
 
     def _load_ahead(self) -> None:
         names = [case.name for case in self.cases if case.status not in ("new", "failed")]
