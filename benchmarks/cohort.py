@@ -7,6 +7,7 @@ import os
 import statistics
 import tempfile
 from pathlib import Path
+from time import sleep
 from unittest import mock
 
 import numpy as np
@@ -94,7 +95,7 @@ def in_the_dock(rgb, scratch):
         QApplication.processEvents()
         while not ready():
             QApplication.processEvents()
-            os.sched_yield()
+            sleep(0.001)
 
     def step():
         study.finish("reviewed")

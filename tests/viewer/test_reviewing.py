@@ -6,7 +6,7 @@ import weakref
 import numpy as np
 import pytest
 from commanding import run, summary
-from making import cohort
+from making import cohort, save
 from qtpy.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
 from qtpy.QtGui import QDragEnterEvent, QDropEvent
 from qtpy.QtTest import QTest
@@ -103,6 +103,28 @@ def test_no_way_of_leaving_a_case_loses_its_marks(empty, tab, folders, tmp_path)
             area,
         )
     assert not (out / f"{untouched}.stainsight").exists()
+
+
+def test_the_next_case_inherits_nothing_with_the_layers(empty, tab, folders, tmp_path, field):
+    user, out = empty, tmp_path / "out"
+    save(folders[0] / "case2.png", field.rgb)
+    assert run("find", folders[0], "-o", out, "--set", "prior=attention") == 0
+    user.press(tab.choose, path=out)
+    user.set(tab.order, "By name")
+    for name in ("case0", "case2", "case3"):
+        tab.study.go(name)
+        user.settle()
+        np.testing.assert_array_equal(
+            user.viewer.layers[name].data, ss.read_image(folders[0] / f"{name}.png")
+        )
+        np.testing.assert_array_equal(user.mask, ss.read_mask(out / f"{name}.labels.tif") > 0)
+        user.undo()
+        assert user.desk.rois.visible
+        assert not user.case.edits.any()
+        erase_something(user)
+    mask = user.viewer.add_labels(user.mask.astype(np.uint8), name="drawn on case3")
+    user.key("PageUp")
+    assert user.bench.owners.layers(user.viewer.layers, user.desk.source) == ([], [mask])
 
 
 def test_marks_that_lose_to_another_viewer_are_offered_back(empty, tab, folders, tmp_path):

@@ -40,7 +40,10 @@ def run_tasks(
             batch = items[start : start + backlog * threads]
             # Bound arguments stay whole; Dask would search loose ones for tasks. It starts with the
             # highest key.
-            graph = {(name, -index): (partial(task, item),) for index, item in enumerate(batch)}
+            graph = {
+                f"{name}-{len(batch) - index:06}": (partial(task, item),)
+                for index, item in enumerate(batch)
+            }
             yield from dask.threaded.get(graph, list(graph), num_workers=threads)
 
 

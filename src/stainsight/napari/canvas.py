@@ -79,13 +79,14 @@ class ScaleBar:
 
     def calibrate(self, viewer: Any, length: float | None) -> None:
         """`length` is the µm in one unit of the world; None leaves the bar as napari has it."""
-        self._length = length
+        same, self._length = length == self._length, length
         if length is not None and not self._offered:
             self._offered = self._overlay.visible = True
         with suppress(AttributeError, KeyError, RuntimeError):
             for visual in _canvas(viewer)._viewer_overlay_to_visual[self._overlay]:
-                visual._on_unit_change = lambda own=visual: self._renew(own)
-                self._renew(visual)
+                if not (same and "_on_unit_change" in vars(visual)):  # pint is slow
+                    visual._on_unit_change = lambda own=visual: self._renew(own)
+                    self._renew(visual)
 
     def _renew(self, visual: Any) -> None:
         if self._length is None:

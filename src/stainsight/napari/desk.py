@@ -193,6 +193,14 @@ class Desk:
             "RoIs" if renewing or with_maps else "Stains",
         )
 
+    def take_over(self, rois: MarkedLabels) -> None:
+        """Show the RoIs in the layer that a closed desk has left."""
+        self.outputs.layers["RoIs"], rois.name = rois, f"{self.source.name} RoIs"
+        if len(rois.features.columns):
+            rois.features = {}
+        rois.take_over(self.case)
+        self._attach("RoIs", rois)
+
     def absorb(self) -> None:
         """Make marks of whatever a script wrote straight into the layers."""
         for layer in self._marked_layers():
@@ -368,6 +376,9 @@ class Desk:
         )
         if role != "hints":
             draw_as_outlines(self._viewer(), layer)
+        self._attach(role, layer)
+
+    def _attach(self, role: str, layer: MarkedLabels) -> None:
         layer.redrawn.connect(lambda: self._redrawn(role))
         self.brush.attach(role, layer)
         if role == "RoIs":

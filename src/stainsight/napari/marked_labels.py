@@ -55,6 +55,11 @@ class MarkedLabels(Labels):
         return np.asarray(self.data).reshape(self.drawing.labels.shape)
 
     @property
+    def is_in_stroke(self) -> bool:
+        """Whether the mouse is held down, and painting."""
+        return self._block_history
+
+    @property
     def brush(self) -> int:
         """The mark that the brush makes."""
         return int(self.drawing.meaning(self.selected_label))
@@ -116,6 +121,14 @@ class MarkedLabels(Labels):
         self.absorb()
         self.case = None
         self.redrawn.disconnect()
+
+    def take_over(self, case: Case) -> None:
+        """Mirror another case, after `let_go`. Nothing that is in the array now is its edit."""
+        self.case, self._highlighted, self._painted = case, 0, [WHOLE]
+        self._undo_history.clear()
+        if np.prod(case.shape) > _DRAWN_AT_ONCE:  # the last case's RoIs must not show meanwhile
+            self.drawing = blank(case, self.kind)
+            self.data = self.drawing.labels.copy()
 
     def undo(self) -> None:
         if self.case is None:

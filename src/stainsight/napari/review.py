@@ -40,15 +40,17 @@ class Review:
 
     def attach(self, layer: MarkedLabels | None) -> None:
         """Give a new RoI layer its clicks and keys."""
+        if self._layer is not None:
+            self._layer.mouse_drag_callbacks.remove(self._click)
         self._layer = layer
         if layer is not None:
             layer.mouse_drag_callbacks.append(self._click)
             layer.redrawn.connect(self._describe)
-            layer.bind_key("N", lambda _: self.step(1))
-            layer.bind_key("Shift-N", lambda _: self.step(-1))
-            layer.bind_key("A", lambda _: self.accept())
-            layer.bind_key("R", lambda _: self.judge(-1))
-            layer.bind_key("C", lambda own: self.judge(own.brush))
+            layer.bind_key("N", lambda _: self.step(1), overwrite=True)
+            layer.bind_key("Shift-N", lambda _: self.step(-1), overwrite=True)
+            layer.bind_key("A", lambda _: self.accept(), overwrite=True)
+            layer.bind_key("R", lambda _: self.judge(-1), overwrite=True)
+            layer.bind_key("C", lambda own: self.judge(own.brush), overwrite=True)
 
     def select(self, region: int, *, jump: bool = True) -> None:
         """Put a region under review, and centre the view on it."""

@@ -108,6 +108,7 @@ class Study:
         self._poll.stop()
         self._bench.jobs.cancel(lambda key: key[0] is self)
         self._leave()
+        self._bench.remove_spare_layers()
         self._wait_for_saves()
         self.project, self.cases, self.selected, self.problem = None, [], None, ""
         self._ahead = {}
@@ -135,12 +136,13 @@ class Study:
         """Put a case in view, in the place of the last. What was done to that is saved."""
         if self.case is not None and self.case.name == name:
             return
-        self._leave()
+        self._leave(to_another=True)
         self.selected, self.problem = name, ""
         opening = self._ahead.pop(name, None) or self._opener.submit(self._open, name)
         if opening.done():
             self._show(name, opening)
         else:
+            self._bench.hide_spare_rois()
             self._bench.jobs.start(
                 (self, "open"), lambda _: wait([opening]), lambda _: self._show(name, opening)
             )
@@ -160,7 +162,7 @@ class Study:
         if self._bench.jobs.is_running((self.case, "run")) and desk.is_outdated:
             raise StainsightError("The RoIs are still being updated. Look at them, then try again.")
         if (following := self._next_to_review()) is not None:
-            self._leave(status)
+            self._leave(status, to_another=True)
             self.go(following)
             return
         self._save(status)
@@ -291,6 +293,7 @@ class Study:
         try:
             opened = opening.result()
         except StainsightError as error:
+            self._bench.remove_spare_layers()
             self.problem = str(error)
             self.changed.emit()
             return
@@ -323,14 +326,15 @@ class Study:
             self._leave()
             self.changed.emit()
 
-    def _leave(self, status: ReviewStatus | None = None) -> None:
+    def _leave(self, status: ReviewStatus | None = None, *, to_another: bool = False) -> None:
         if (opened := self._in_view) is None:
             return
         self._in_view, desk = None, self._bench.desk
         if desk and desk.case is opened.case and desk.rois is not None:
             tool = desk.brush.tool
             self._in_hand = (tool, desk.rois.brush_size) if tool and tool.role == "RoIs" else None
-        self._bench.close_case(opened.case)  # which autosaves, in case the save below fails
+        # This autosaves, in case the save below fails.
+        self._bench.close_case(opened.case, spare_layers=to_another)
         if status or opened.case.unsaved:
             self._submit(opened, status, closed=True)
 

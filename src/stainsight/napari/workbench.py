@@ -63,6 +63,7 @@ class Workbench:
         self.owners = Owners()
         self.owners.note(viewer.layers, None)
         self._live = True
+        self._spare: tuple[Any, Any] | None = None
         self._scale_bar = ScaleBar(viewer)
         viewer.layers.events.inserted.connect(self._inserted)
         viewer.layers.events.removed.connect(self._removed)
@@ -140,13 +141,22 @@ class Workbench:
         else:
             metadata["slide"], levels = image, striped_where_corrupt(image.pyramid)
             data = levels if len(levels) > 1 else levels[0][:]
-        style = {"name": case.name, "rgb": True, "contrast_limits": (0, 255)}
-        layer = Image(data, metadata={METADATA: metadata}, **style)
+        layer, rois = self._spare or (None, None)
+        if layer is not None and not isinstance(data, list) and self._is_all_spare():
+            layer.metadata, layer.name, layer.data = {METADATA: metadata}, case.name, data
+            self._spare = None
+        else:
+            self.remove_spare_layers()
+            style = {"name": case.name, "rgb": True, "contrast_limits": (0, 255)}
+            layer, rois = Image(data, metadata={METADATA: metadata}, **style), None
         desk = self._add_desk(case, Source(layer))
         desk.is_apart = True
         desk.mpp_origin = "assumed" if case.image_mpp is None else "from the file"
         self.shared.note_saved(case.model)
-        self.viewer.layers.append(layer)
+        if rois is None:
+            self.viewer.layers.append(layer)
+        else:
+            desk.take_over(rois)
         self.bring_forward(layer)
         if case.sheets("hints"):
             desk.wanted["hints"] = None
@@ -154,13 +164,32 @@ class Workbench:
             desk.show("RoIs")
         return desk
 
-    def close_case(self, case: Case) -> None:
-        """Take a case's image and results out of the viewer. Unsaved edits are autosaved."""
+    def close_case(self, case: Case, *, spare_layers: bool = False) -> None:
+        """Take a case's image and results out of the viewer. Unsaved edits are autosaved.
+
+        With `spare_layers`, its image and RoI layers stay for the next `open_case` to fill, which
+        is many times quicker than napari removes and adds them.
+        """
         for desk in [desk for desk in self.desks.values() if desk.case is case]:
-            layers = [*desk.outputs.layers.values(), desk.source.layer]
+            image, rois = desk.source.layer, desk.rois
+            layers = [*desk.outputs.layers.values(), image]
             self._release(desk)
+            if spare_layers and rois is not None and not (image.multiscale or rois.is_in_stroke):
+                self._spare = image, rois
             for layer in layers:
-                self.viewer.layers.remove(layer)
+                if not any(layer is own for own in self._spare or ()):
+                    self.viewer.layers.remove(layer)
+
+    def hide_spare_rois(self) -> None:
+        """While the next case loads, no stroke must land on a layer that keeps none."""
+        if self._spare is not None:
+            self._spare[1].visible = False
+
+    def remove_spare_layers(self) -> None:
+        """Remove what `close_case` left, since no case follows."""
+        spare, self._spare = self._spare or (), None
+        for layer in [own for own in reversed(spare) if own in self.viewer.layers]:
+            self.viewer.layers.remove(layer)
 
     def choose(self, layer: Any) -> None:
         """Make a layer the current image."""
@@ -195,6 +224,10 @@ class Workbench:
         for desk in list(self.desks.values()):
             self._release(desk)
         self.jobs.cancel()
+
+    def _is_all_spare(self) -> bool:
+        """Any other layer may be the last image's truth, which must not pass to the next."""
+        return not self.desks and set(self.viewer.layers) == set(self._spare or ())
 
     def _add_desk(self, case: Case, source: Source) -> Desk:
         desk = self.desks[source] = Desk(case, source, self._viewer, self.jobs)
@@ -285,6 +318,8 @@ class Workbench:
             self._announce()
 
     def _image_changed(self, event: Any) -> None:
+        if self._spare is not None and event.source is self._spare[0]:
+            return
         for desk in [desk for desk in self.desks.values() if desk.source.layer is event.source]:
             if event.type != "data":
                 desk.case.image_mpp, desk.mpp_origin = desk.source.mpp()
