@@ -1,6 +1,5 @@
 """The Project tab: a folder is run, reviewed and learned from, and nothing is lost."""
 
-import gc
 import weakref
 
 import numpy as np
@@ -69,6 +68,7 @@ def test_a_study_from_a_dropped_folder_to_its_table(empty, tab, folders, tmp_pat
     assert (user.case.truth.path.name, user.desk.rois.mode) == (f"{second}_mask.png", "erase")
     QTest.keyClicks(tab.note.native, "<b>fold")
     finish(user, "Q")
+    assert gone() is None  # at once, so that memory stays flat between collections
     user.press(tab.learn)
     assert len(user.case.model.lessons) == 1
     rows = summary(out)
@@ -79,8 +79,6 @@ def test_a_study_from_a_dropped_folder_to_its_table(empty, tab, folders, tmp_pat
     assert "That was the last case" in user.errors("info")[-1]
     assert [row["status"] for row in summary(out).values()].count("reviewed") == 3
     assert not list((tmp_path / "autosave").glob("*.stainsight"))
-    gc.collect()
-    assert gone() is None
 
 
 def test_no_way_of_leaving_a_case_loses_its_marks(empty, tab, folders, tmp_path):

@@ -121,6 +121,13 @@ class MarkedLabels(Labels):
         self.absorb()
         self.case = None
         self.redrawn.disconnect()
+        ours = [
+            own
+            for own in self.mouse_drag_callbacks
+            if "stainsight" in str(getattr(own, "__module__", ""))
+        ]
+        for callback in ours:
+            self.mouse_drag_callbacks.remove(callback)
 
     def take_over(self, case: Case) -> None:
         """Mirror another case, after `let_go`. Nothing that is in the array now is its edit."""

@@ -40,8 +40,6 @@ class Review:
 
     def attach(self, layer: MarkedLabels | None) -> None:
         """Give a new RoI layer its clicks and keys."""
-        if self._layer is not None:
-            self._layer.mouse_drag_callbacks.remove(self._click)
         self._layer = layer
         if layer is not None:
             layer.mouse_drag_callbacks.append(self._click)
