@@ -1,5 +1,6 @@
 """The settings, model and classes that a viewer's images have in common."""
 
+import weakref
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -105,10 +106,12 @@ class Shared:
 
     def watch(self, case: Case) -> None:
         """Share what happens to a case's classes while it is the current one, undo included."""
-        model = case.model
+        model, watched = case.model, weakref.ref(case)  # a circle would keep its pixels for long
 
         def changed(topic: str) -> None:
             nonlocal model
+            if (case := watched()) is None:
+                return
             before, model = model, case.model
             if topic == "classes" and case is self._current() and not self._welcoming:
                 self.legend = case.legend
