@@ -122,6 +122,18 @@ def test_a_run_repairs_a_deleted_file(out, small, ending):
     assert files(out, "case1").keys() == proposed.keys()
 
 
+def test_a_damaged_record_is_repaired_and_a_newer_one_left_alone(out):
+    record = json.loads((out / "case0.run.json").read_text())
+    for damage in ({"settings": {}}, {"version": None}, {"outputs": 3}):
+        (out / "case0.run.json").write_text(json.dumps(record | damage))
+        assert "case0" not in ss.open_project(out).names
+        assert find(out) == 0
+    (out / "case0.run.json").write_text(json.dumps(record | {"version": 99}))
+    before = files(out)
+    assert find(out, "--overwrite") == 1
+    assert files(out) == before
+
+
 def test_an_export_over_a_case_is_its_result(out, small):
     found = ss.find_rois(small[2].rgb, ss.RoiParams(prior="attention"), 0.5)
     ss.export_rois(found.corrected(np.where(small[2].tumour, 1, -1)), out / "case2", overwrite=True)

@@ -8,14 +8,14 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from stainsight.analysis.settings import RoiParams, stored_params
 from stainsight.cohorts.inputs import Input
-from stainsight.core.errors import StainsightError, naming
+from stainsight.core.errors import StainsightError
 from stainsight.io.atomic import write_text
 from stainsight.io.slide_files import file_stamp
-from stainsight.io.versioned import parse_json, stamped, unstamped
+from stainsight.io.versioned import NewerVersionError, parse_json, stamped, unstamped
 
 RECORD = ".run.json"
 _KIND, _VERSION = "run", 2
@@ -54,6 +54,13 @@ class Record(BaseModel, frozen=True):
     source: Source | None = None  # version 1 kept none
     review: Review = Field(default_factory=Review)
     renewed: bool = False  # by learning, after the command that asked for it
+
+    @field_validator("settings")
+    @classmethod
+    def _has_params(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        if not isinstance(settings.get("params"), dict):
+            raise ValueError("no parameters")
+        return settings
 
     @property
     def file_name(self) -> str:
@@ -101,10 +108,12 @@ def read_record(path: str | Path, like: Record | None = None) -> Record | None:
             document = parse_json(file.read(min(os.fstat(file.fileno()).st_size, _LARGEST_RECORD)))
     except (OSError, StainsightError):
         return None
-    if not isinstance(document, dict) or document.get("format") != f"stainsight {_KIND}":
-        return None
-    with naming(path):
+    try:
         content = unstamped(document, _KIND, _VERSION)
+    except NewerVersionError as error:
+        raise StainsightError(f"{path}: {error}") from error
+    except StainsightError:
+        return None
     if like is not None and content.get("settings") == like.settings:
         content["settings"] = like.settings
     try:

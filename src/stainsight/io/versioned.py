@@ -7,6 +7,10 @@ from typing import Any
 from stainsight.core.errors import StainsightError
 
 
+class NewerVersionError(StainsightError):
+    """A later release wrote the file, so it is not damaged, and must not be replaced."""
+
+
 @cache
 def software() -> str:
     """This program's name and version."""
@@ -28,7 +32,7 @@ def unstamped(document: Any, kind: str, version: int) -> dict[str, Any]:
     if not isinstance(found, int) or found < 1:
         raise StainsightError(f"The {kind} file is damaged: it has no version.")
     if found > version:
-        raise StainsightError(
+        raise NewerVersionError(
             f"The {kind} file has version {found}, newer than this release's {version}. "
             "Upgrade napari-stainsight."
         )

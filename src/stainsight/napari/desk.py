@@ -384,7 +384,7 @@ class Desk:
         if role == "RoIs":
             self.review.attach(layer)
             self.ruler.attach(layer)
-        if role != "hints" or case.sheets("hints"):
+        if role != "hints" or self.case.sheets("hints"):
             layer.mirror()
 
     def _redrawn(self, role: str) -> None:
