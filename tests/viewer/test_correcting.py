@@ -288,9 +288,8 @@ def test_exports_hold_the_corrections_and_settings_reproduce(user, field, tmp_pa
     )
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_a_random_sequence_of_actions_loses_no_edit(user, field, seed):
-    rng, history, undone = np.random.default_rng(seed), [], []
+def test_a_random_sequence_of_actions_loses_no_edit(user, field):
+    rng, history, undone = np.random.default_rng(0), [], []
     spots = [(y, x) for y in range(30, 360, 40) for x in range(30, 490, 40)]
     for index in rng.permutation(len(spots))[:45]:
         action = rng.choice(

@@ -171,7 +171,9 @@ def test_with_live_off_nothing_runs_until_asked(user):
     user.press(user.header.live)
     user.slide("threshold", 0.9)
     np.testing.assert_array_equal(user.mask, before)
+    assert "before your last change" in user.status.line.text()
     user.press(user.tab("RoIs").run)
+    assert "come from attention" in user.status.line.text()
     assert user.mask.sum() < before.sum()
 
 
@@ -378,6 +380,7 @@ def test_the_first_click_estimates_the_scale_and_says_when_nothing_is_tumour(emp
     assert empty.header.mpp.value == pytest.approx(found.grid.estimated_mpp, abs=1e-3)
     empty.set(empty.header.view, "tissue classes")
     np.testing.assert_array_equal(empty.layer("tissue classes").data, found.maps.tissue_classes)
+    assert empty.status.key.isVisible()
     empty.set(empty.header.view, "disorder: crowding")
     crowding = found.maps.disorder_parts[ss.DISORDER_PARTS.index("crowding")]
     np.testing.assert_allclose(empty.layer("disorder: crowding").data, crowding / 255, atol=1e-6)

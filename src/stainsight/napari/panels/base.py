@@ -213,7 +213,7 @@ def labelled(*parts: Any) -> Any:
     # magicgui measures its labels before napari's larger font is applied.
     width = max(container.native.fontMetrics().horizontalAdvance(part.label) for part in parts)
     for part in parts:
-        part.native.parent().findChild(QLabel).setMinimumWidth(round(1.15 * width))
+        part.native.parent().findChild(QLabel).setMinimumWidth(round(1.3 * width))
     return container
 
 

@@ -186,6 +186,8 @@ class CorrectPanel(Panel):
 
     def _make_model(self) -> None:
         desks, base = marked_desks(self.bench), self.bench.model
+        if base is not None and base.method == "textons":  # it keeps no lessons to add to
+            base = None
         if self.ask.may_replace_model(but=base):
             teach(self.bench, dict.fromkeys(desks), base=base)
 

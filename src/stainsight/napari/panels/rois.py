@@ -98,9 +98,8 @@ class RoisPanel(Panel):
         unit, scale, key = ("px²", 1, "px") if image["mpp_assumed"] else ("mm²", 1e-6, "um2")
         tissue, roi = (_number(image[f"{name}_area_{key}"] * scale) for name in ("tissue", "roi"))
         share = f" ({image['roi_fraction']:.1%})" if image["tissue_area_px"] else ""
-        self.totals.setText(
-            f"Tissue {tissue} {unit}. RoI {roi} {unit}{share} in {image['regions']} regions."
-        )
+        regions = f"{image['regions']} region{'' if image['regions'] == 1 else 's'}"
+        self.totals.setText(f"Tissue {tissue} {unit}. RoI {roi} {unit}{share} in {regions}.")
 
     def _show_reason(self) -> None:
         desk = self.bench.desk
@@ -110,7 +109,6 @@ class RoisPanel(Panel):
         self.table.mark_region(desk.review.region if desk else 0)
 
     def _choose_area(self) -> None:
-        """It takes effect with the next run."""
         desk, area = self.bench.current(), self.area.value
         desk.follows_view = area == _IN_VIEW
         desk.area_layer = area if isinstance(area, Shapes) else None

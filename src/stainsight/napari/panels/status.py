@@ -1,10 +1,12 @@
 """One line under the header: what drives the result, or what needs the user's attention."""
 
 from magicgui import widgets
+from qtpy.QtCore import Qt
 
 from stainsight.napari.brush import HINT
 from stainsight.napari.desk import Desk
 from stainsight.napari.panels.base import Note, Panel, button, row
+from stainsight.napari.views import TISSUE_LEGEND
 from stainsight.napari.workbench import Workbench
 from stainsight.recognition.model import Model
 from stainsight.workflows.case import Case
@@ -13,6 +15,10 @@ _PRIORS = {
     "tumour": "the built-in tumour network",
     "attention": "attention (the dark, cellular regions)",
 }
+_TISSUE_KEY = " ".join(
+    f'<font color="{own.colour}">■</font>&nbsp;{own.name.replace(" ", "&nbsp;")}'
+    for own in TISSUE_LEGEND
+)
 
 
 class Status(Panel):
@@ -21,7 +27,8 @@ class Status(Panel):
     def __init__(self, bench: Workbench) -> None:
         super().__init__(bench)
         self.margins = (0, 0, 0, 0)
-        self.line = Note(lines=2)
+        self.line, self.key = Note(lines=2), Note(_TISSUE_KEY, lines=2)
+        self.key.setTextFormat(Qt.TextFormat.RichText)
         self.restore = button("Restore", "Bring the unsaved edits back.", self._restore)
         self.discard = button("Discard", "Delete the unsaved edits.", self._discard)
         self.use_scale = button("Use its scale", "Set µm/px to the model's.", self._use_scale)
@@ -44,13 +51,16 @@ class Status(Panel):
         policy.setRetainSizeWhenHidden(True)
         self.cancel.native.setSizePolicy(policy)
         self.progress.native.setMinimumWidth(20)
-        self.add(self.line, row(*self._offers, self.progress, self.cancel))
+        self.add(row(self.line, self.key), row(*self._offers, self.progress, self.cancel))
         self.follow(bench.changed, self._redraw)
         self.follow(bench.jobs.status, self._show_progress, "", 0.0)
 
     def _redraw(self) -> None:
         text, offers = self._most_pressing(self.bench.desk)
         self.line.setText(text)
+        keyed = not offers and bool(self.bench.desk and self.bench.desk.shown == "tissue classes")
+        for note, shown in ((self.line, not keyed), (self.key, keyed)):
+            note.parentWidget().setVisible(shown)
         for own in self._offers:
             own.native.setVisible(any(own is offered for offered in offers))
 
@@ -65,7 +75,8 @@ class Status(Panel):
             return f"{text}not known, so it is taken to be the same.", [self.use_scale]
         if _finds_no_tumour(case) and not desk.is_outdated:
             return "Nothing here looks like tumour.", [self.use_attention, self.add_hints]
-        stale = desk.is_outdated and case.proposal is not None and not self.bench.live
+        running = self.bench.jobs.is_running((case, "run"))
+        stale = desk.is_outdated and case.proposal is not None and not running
         text = "The RoIs are from before your last change." if stale else describe_basis(case)
         if shared is not None and (case.model is None or case.model.digest != shared.digest):
             return f"{text} Other images have another model.", [self.use_shared]
@@ -74,6 +85,8 @@ class Status(Panel):
     def _show_progress(self, text: str, share: float) -> None:
         for part in (self.progress, self.cancel):
             part.native.setVisible(bool(text))
+        if not text:  # a run may have been cancelled
+            self._redraw()
         self.progress.native.setFormat(text[:40].replace("%", "%\u200b"))
         self.progress.native.setValue(round(share * self.progress.native.maximum()))
 
