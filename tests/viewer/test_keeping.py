@@ -100,7 +100,7 @@ def test_saved_work_shows_at_once_and_touches_no_other_image(user, fields, tmp_p
     user.drag(deepest(user.mask))
     saved, area = user.mask, first.area
     user.press(user.tab("Correct").save, path=tmp_path / "w.stainsight")
-    assert user.errors("info") == [f"Wrote the work to {tmp_path / 'w.stainsight'}."]
+    assert user.errors("info") == [f"Wrote w.stainsight in {tmp_path}."]
     user.set(rois.area, "the whole image")
     user.slide("threshold", 0.3)
     user.press(correct.make_model)

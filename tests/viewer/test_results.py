@@ -407,7 +407,10 @@ def test_the_scale_bar_reads_micrometres_once_the_scale_is_known(user):
         QTest.qWait(30)
         visuals = user.viewer.window._qt_viewer.canvas._viewer_overlay_to_visual
         (visual,) = visuals[user.viewer.canvas.overlays.scale_bar]
-        return visual.node.text.text, visual._canvas_length / user.viewer.scene.camera.zoom
+        text = visual.node.text.text.replace(
+            "\N{GREEK SMALL LETTER MU}", "µ"
+        )  # as newer pint has it
+        return text, visual._canvas_length / user.viewer.scene.camera.zoom
 
     user.set(user.header.mpp, 0.25)
     user.viewer.add_points()

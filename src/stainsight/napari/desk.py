@@ -103,7 +103,8 @@ class Desk:
             return case.model.mpp, "taken from the model"
         if case.found is not None and case.found.grid.estimated_mpp:
             return case.found.grid.estimated_mpp, "an estimate"
-        return ASSUMED_MPP, "assumed"
+        estimates = case.found is None and case.params.prior == "tumour"
+        return ASSUMED_MPP, "assumed until a run" if estimates else "assumed"
 
     def separate(self) -> None:
         """Add or update the stain layers, and show the first."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from napari.utils.notifications import notification_manager, show_error, show_info
@@ -34,6 +35,11 @@ def plain(text: str) -> str:
 def tell(text: str) -> None:
     """Say what was done."""
     show_info(plain(text))
+
+
+def tell_written(*paths: Path) -> None:
+    """The names come first, since napari cuts a long notice short."""
+    tell(f"Wrote {', '.join(path.name for path in paths)} in {paths[0].parent}.")
 
 
 def report_error(error: BaseException) -> None:

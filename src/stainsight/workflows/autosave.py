@@ -13,8 +13,8 @@ import zipfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from filelock import FileLock
 from platformdirs import user_state_path
 
 from stainsight.core.errors import StainsightError
@@ -41,7 +41,7 @@ class Autosave:
     ) -> None:
         self.folder, self._pending, self._failed = folder, pending, failed
         self._path: Path | None = None
-        self._claim: FileLock | None = None
+        self._claim: Any = None
         self._timer: threading.Timer | None = None
         self._writing = threading.Lock()
         self._failing = False
@@ -121,11 +121,13 @@ def discard(path: Path) -> None:
         raise StainsightError(f"{path}: Cannot delete: {error.strerror}.") from error
 
 
-def _lock(path: Path) -> FileLock:
+def _lock(path: Path) -> Any:
+    from filelock import FileLock  # slow to import
+
     return FileLock(path.with_suffix(".lock"), timeout=0, thread_local=False)
 
 
-def _release(claim: FileLock) -> None:
+def _release(claim: Any) -> None:
     claim.release()
     with suppress(OSError):
         Path(claim.lock_file).unlink()

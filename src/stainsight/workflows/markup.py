@@ -14,7 +14,14 @@ from stainsight.core.arrays import Array, as_hints, as_mask, read_only
 from stainsight.core.errors import StainsightError
 from stainsight.core.grid import Window
 from stainsight.recognition.model import Model
-from stainsight.regions.classes import ONE_CLASS, RoiClass, as_classes, default_class, folded_name
+from stainsight.regions.classes import (
+    ONE_CLASS,
+    RoiClass,
+    as_classes,
+    check_class_numbers,
+    default_class,
+    folded_name,
+)
 from stainsight.regions.marks import WHOLE, History, Marks, Step
 from stainsight.regions.renumbering import Legend, joined, renumbered, spare_colour
 from stainsight.workflows.announcing import Announced, Announcer
@@ -170,7 +177,9 @@ class Markup(Announcer):
 
     def set_marks(self, kind: MarkKind, marks: Array | None) -> None:
         """Replace all the marks of one kind, or with None clear them, as one step of undo."""
-        sheets = [] if marks is None else [self._checked(kind, marks).copy()]
+        sheets = [] if marks is None else [as_hints(marks, self.shape).copy()]
+        for sheet in sheets:
+            self._check_classes(kind, sheet)
         with self._action():
             self._marks[kind].replace(sheets)
 
@@ -183,6 +192,7 @@ class Markup(Announcer):
         shape: tuple[int, int] | None = None,
     ) -> None:
         """Mark the pixels that `where` picks in a window of `shape`, until `end_stroke`."""
+        self._check_classes(kind, value)
         shape = shape or self.shape
         with self._lock:
             self._marks[kind].mark(shape, where, value, window)
@@ -262,16 +272,12 @@ class Markup(Announcer):
         with self._changing(*topics, by_user=bool(topics)):
             return bool(topics)
 
-    def _checked(self, kind: MarkKind, marks: Array) -> Array:
-        signed = as_hints(marks, self.shape)
-        if (highest := int(signed.max())) > (1 if kind == "tissue_edits" else len(self._legend)):
-            raise StainsightError(
-                f"There is no class {highest}. The classes are: {', '.join(self.classes)}."
-            )
-        return signed
+    def _check_classes(self, kind: MarkKind, marks: int | Array) -> None:
+        legend = ONE_CLASS if kind == "tissue_edits" else self._legend
+        check_class_numbers(int(np.max(marks)), legend)
 
     def _lay(self, kind: MarkKind, marks: Array) -> None:
-        signed = self._checked(kind, marks)
+        signed = as_hints(marks, self.shape)
         with self._action():
             self.stroke(kind, signed != 0, signed)
 

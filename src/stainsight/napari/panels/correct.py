@@ -9,7 +9,7 @@ from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError
 from stainsight.napari import brush
 from stainsight.napari.desk import Desk
-from stainsight.napari.jobs import tell
+from stainsight.napari.jobs import tell_written
 from stainsight.napari.panels.base import (
     Note,
     Panel,
@@ -196,7 +196,7 @@ class CorrectPanel(Panel):
         if path := self.ask.new_file("Save work", WORK_SUFFIX):
             case.save(path, overwrite=True)
             self.bench.shared.note_saved(case.model)
-            tell(f"Wrote the work to {path}.")
+            tell_written(path)
 
     def _open(self) -> None:
         desk = self.bench.current()
@@ -243,13 +243,13 @@ class CorrectPanel(Panel):
         if stem is None:
             return
         result, surface, margin = case.plan_result(), case.surface, case.margin
-        written = [path.name for path in roi_files(stem)] + [f"{stem.name}.crops"] * crops
+        written = roi_files(stem) + [Path(f"{stem}.crops")] * crops
         self.bench.jobs.start(
             ("export", stem),
             lambda _: export_rois(
                 result(), stem, crops=crops, surface=surface, margin=margin, overwrite=True
             ),
-            lambda _: tell(f"Wrote {', '.join(written)} in {stem.parent}."),
+            lambda _: tell_written(*written),
             "Exporting",
         )
 

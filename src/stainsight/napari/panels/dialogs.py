@@ -8,7 +8,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QColorDialog, QFileDialog, QInputDialog, QMessageBox
 
-from stainsight.napari.jobs import plain, tell
+from stainsight.napari.jobs import plain, tell_written
 from stainsight.napari.workbench import Workbench
 from stainsight.recognition.model import Model
 
@@ -65,7 +65,7 @@ class Dialogs:
         if path := self.new_file("Save model", ".model"):
             model.save(path, overwrite=True)
             self._bench.shared.note_saved(model)
-            tell(f"Wrote the model to {path}.")
+            tell_written(path)
         return path is not None
 
     def may_replace_model(self, but: Model | None = None) -> bool:

@@ -13,7 +13,7 @@ from stainsight.evaluation.scores import percent
 from stainsight.evaluation.splitting import DEFAULT_NECK, split_necks
 from stainsight.napari import brush
 from stainsight.napari.desk import Desk
-from stainsight.napari.jobs import tell
+from stainsight.napari.jobs import tell, tell_written
 from stainsight.napari.panels.base import (
     Panel,
     button,
@@ -123,7 +123,7 @@ class MeasurePanel(Panel):
                 lambda _: export_figure(
                     result(), path, stages=stages, surface=surface, margin=margin, overwrite=True
                 ),
-                lambda _: tell(f"Wrote the figure to {path}."),
+                lambda _: tell_written(path),
                 "Drawing",
             )
 

@@ -7,7 +7,7 @@ from stainsight.analysis.settings import PARAMETERS, RoiParams, load_params, sav
 from stainsight.core.errors import StainsightError
 from stainsight.core.grid import Grid, check_mpp
 from stainsight.napari.desk import Desk
-from stainsight.napari.jobs import tell
+from stainsight.napari.jobs import tell_written
 from stainsight.napari.layer_truth import shapes_as_annotations
 from stainsight.napari.panels.base import Fold, Note, Panel, button, chooser, labelled, offer, row
 from stainsight.napari.panels.forms import ParameterForm
@@ -155,7 +155,7 @@ class RoisPanel(Panel):
             # The command reads a file's own scale for itself, but knows nothing of layers.
             from_file = case.manual_mpp is None and desk.mpp_origin == "from the file"
             save_params(path, case.params, mpp=None if from_file else case.mpp, overwrite=True)
-            tell(f"Wrote the settings to {path}.")
+            tell_written(path)
 
 
 def _number(value: float) -> str:

@@ -13,7 +13,7 @@ from stainsight.core.errors import StainsightError
 from stainsight.core.image import ArrayImage
 from stainsight.evaluation.plots import plot_density
 from stainsight.io.qupath_stains import read_stains, write_stains
-from stainsight.napari.jobs import tell
+from stainsight.napari.jobs import tell_written
 from stainsight.napari.layer_truth import shapes_as_annotations
 from stainsight.napari.panels.base import (
     Fold,
@@ -199,7 +199,7 @@ class StainsPanel(Panel):
         stains = self._stains()
         if path := self.ask.new_file("QuPath stains", ".json"):
             write_stains(path, stains, overwrite=True)
-            tell(f"Wrote the vectors to {path}.")
+            tell_written(path)
 
     def _export(self) -> None:
         stains, mpp = self._stains(), self.bench.current().case.mpp
@@ -212,11 +212,10 @@ class StainsPanel(Panel):
             ]
 
         if stem := self.ask.new_files("Export stains", ".stains.json", files):
-            written = ", ".join(path.name for path in files(stem))
             self.bench.jobs.start(
                 ("export", stem),
                 lambda _: export_stains(stains, stem, mpp=mpp, overwrite=True),
-                lambda _: tell(f"Wrote {written} in {stem.parent}."),
+                lambda _: tell_written(*files(stem)),
                 "Exporting",
             )
 

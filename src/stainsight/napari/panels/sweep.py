@@ -13,7 +13,7 @@ from stainsight.core.errors import StainsightError
 from stainsight.evaluation.scores import SCORE_TITLES, percent
 from stainsight.napari.canvas import draw_as_outlines
 from stainsight.napari.desk import Desk
-from stainsight.napari.jobs import tell
+from stainsight.napari.jobs import tell_written
 from stainsight.napari.looks import label_colours
 from stainsight.napari.panels.base import Note, Panel, button, chooser, labelled, offer, row, switch
 from stainsight.napari.panels.forms import title
@@ -200,7 +200,7 @@ class SweepPanel(Panel):
         result = self._sweep_done()
         if path := self.ask.new_file("Sweep", ".csv"):
             result.write_csv(path, overwrite=True)
-            tell(f"Wrote the table to {path}.")
+            tell_written(path)
 
 
 def _long_title(name: str) -> str:
