@@ -1,4 +1,4 @@
-"""Make the manual's pictures by walking through the dock on the skin sample.
+"""Make the manual's pictures, by working through the skin sample and a study of fields cut from it.
 
 Usage: xvfb-run -s "-screen 0 1600x1000x24" python scripts/make_screenshots.py [FOLDER]
 """
@@ -8,71 +8,128 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QApplication
 
+import stainsight as ss
 from stainsight.napari.launch import open_viewer
+from stainsight.samples.bundled import skin
 
-folder = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent.parent / "docs/images"
-folder.mkdir(exist_ok=True)
-autosaves = tempfile.TemporaryDirectory()
-os.environ["STAINSIGHT_AUTOSAVE"] = autosaves.name
-viewer, dock = open_viewer()
-viewer.window.resize(1400, 900)
-desk = dock.bench.current()
-
-
-def settle():
-    QTest.qWait(150)
-    while dock.bench.jobs.busy:
-        QTest.qWait(20)
-    QTest.qWait(150)
+PICTURES = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent.parent / "docs/images"
+FIELD = (592, 620)
+CORNERS = [(0, 500), (592, 180), (592, 800), (1184, 160), (1184, 780), (1776, 100), (1776, 780)]
+# Strokes on the whole sample, each from one (row, column) to another.
+ON_EPITHELIUM = [((1350, 730), (1570, 780)), ((200, 760), (420, 760)), ((1900, 1190), (1970, 1190))]
+ON_THE_REST = [((480, 1060), (650, 955)), ((800, 960), (870, 960)), ((1090, 820), (1130, 820))]
 
 
-def shoot(name):
-    settle()
-    picture = viewer.screenshot(canvas_only=False, flash=False)
-    Image.fromarray(picture).convert("RGB").save(folder / f"{name}.jpg", quality=82)
+class Hands:
+    """Works one viewer."""
+
+    def __init__(self, path=None, **options):
+        self.viewer, self.dock = open_viewer(path, **options)
+        self.viewer.window.resize(1366, 768)
+        self.settle()
+        self.viewer.fit_to_view()
+
+    @property
+    def desk(self):
+        return self.dock.bench.current()
+
+    def settle(self):
+        for _ in range(2):  # drawing the window may start further work
+            QTest.qWait(300)
+            while self.dock.bench.jobs.busy:
+                QTest.qWait(20)
+
+    def shoot(self, name):
+        self.settle()
+        for widget in QApplication.allWidgets():
+            if "Notification" in type(widget).__name__:
+                widget.hide()
+        picture = self.viewer.screenshot(canvas_only=False, flash=False)
+        Image.fromarray(picture).convert("RGB").save(PICTURES / f"{name}.jpg", quality=80)
+
+    def press(self, button):
+        button.native.click()
+        self.settle()
+
+    def hint(self, button, strokes):
+        self.press(button)
+        layer = self.desk.outputs.layers["hints"]
+        for start, end in strokes:
+            with layer.block_history():
+                for point in np.linspace(start, end, 30):
+                    layer.paint(point, layer.selected_label)
+        self.settle()
 
 
-def press(button):
-    button.native.click()
-    settle()
+def one_image():
+    hands = Hands()
+    viewer, dock, desk = hands.viewer, hands.dock, hands.desk
+    desk.review.select(desk.rois.data[2000, 1180], jump=False)
+    hands.shoot("rois")
+    desk.review.select(0)
+
+    hands.press(dock.open_tab("Stains").run)
+    viewer.scene.camera.center, viewer.scene.camera.zoom = (520, 720), 0.9
+    hands.shoot("stains")
+    viewer.fit_to_view()
+
+    correct = dock.open_tab("Correct")
+    hands.hint(correct.hint_out, ON_THE_REST)
+    hands.hint(correct.hint_in, ON_EPITHELIUM)
+    hands.shoot("correct")
+
+    hands.press(dock.open_tab("Compare").run)
+    viewer.theme = "light"
+    sweep = dock.open_tab("Sweep")
+    sweep.names[1].value = "smoothing"
+    sweep.values[1].value = "0:12:5"
+    hands.press(sweep.run)
+    hands.shoot("sweep")
+    viewer.close()
 
 
-def stroke(role, *points):
-    for point in points:
-        desk.outputs.layers[role].paint(point, desk.outputs.layers[role].selected_label)
-    settle()
+def write_study(folder):
+    sample = skin()
+    for number, (top, left) in enumerate(CORNERS, 1):
+        window = np.s_[top : top + FIELD[0], left : left + FIELD[1]]
+        for kind, pixels in (("skin", sample.rgb), ("outlines", sample.truth > 0)):
+            (folder / kind).mkdir(exist_ok=True)
+            Image.fromarray(pixels[window]).save(folder / kind / f"field-{number}.png")
 
 
-settle()
-viewer.fit_to_view()
-desk.review.select(desk.rois.data[2000, 1180], jump=False)
-shoot("rois")
-desk.review.select(0)
+def a_study(folder):
+    write_study(folder)
+    hands = Hands(folder / "skin", mpp=0.5)
+    study = hands.dock.open_tab("Project").study
+    study.go("field-1")
+    hands.settle()
+    hands.shoot("study-run")
 
-press(dock.open_tab("Stains").run)
-viewer.scene.camera.center, viewer.scene.camera.zoom = (520, 720), 0.9
-shoot("stains")
-viewer.fit_to_view()
+    correct = hands.dock.open_tab("Correct")
+    hands.hint(correct.hint_in, [((120, 250), (440, 220)), ((400, 380), (520, 310))])
+    hands.hint(correct.hint_out, [((200, 70), (550, 80)), ((400, 560), (540, 450))])
+    hands.shoot("study-correct")
 
-correct = dock.open_tab("Correct")
-press(correct.hint_out)
-stroke("hints", *[(480 + 8 * i, 1060 - 5 * i) for i in range(22)])
-stroke("hints", *[(800 + 8 * i, 960) for i in range(10)], *[(1090 + 6 * i, 820) for i in range(8)])
-press(correct.hint_in)
-stroke("hints", *[(1350 + 9 * i, 730 + 2 * i) for i in range(25)])
-stroke("hints", *[(200 + 9 * i, 760) for i in range(25)], *[(1900 + 9 * i, 1190) for i in range(9)])
-shoot("correct")
+    project = hands.dock.open_tab("Project")
+    hands.press(project.reviewed)
+    hands.press(project.learn)
+    study.set_truth(folder / "outlines", ss.ClassChoice(), print)
+    hands.shoot("study-learn")
 
-press(dock.open_tab("Compare").run)
-shoot("compare")
+    hands.press(hands.dock.open_tab("Compare").run)
+    hands.shoot("study-compare")
+    study.close()
+    hands.viewer.close()
 
-viewer.theme = "light"
-sweep = dock.open_tab("Sweep")
-sweep.names[1].value = "smoothing"
-sweep.values[1].value = "0:12:5"
-press(sweep.run)
-shoot("sweep")
-viewer.close()
+
+if __name__ == "__main__":
+    PICTURES.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["STAINSIGHT_AUTOSAVE"] = str(Path(scratch) / "autosave")
+        a_study(Path(scratch))
+        one_image()
