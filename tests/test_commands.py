@@ -88,8 +88,8 @@ def test_one_bad_file_is_named_and_the_rest_go_on(study, fields, capsys):
     assert not [name for name in files(out) if "case1" in name or "grey" in name]
     assert "The image is grey" in rows(out / "failed.csv")[1]["cause"]
     assert [case.status for case in ss.open_project(out).cases()].count("failed") == 2
-    for name in ("case1", "grey"):
-        save(images / f"{name}.png", fields[1].rgb)
+    save(images / "case1.png", fields[1].rgb)
+    (images / "grey.png").unlink()
     assert run("find", images, "-o", out) == 0
     assert {"failed.csv", "project.json"}.isdisjoint(files(out))
 

@@ -9,7 +9,7 @@ from typing import Any
 from stainsight.cohorts.inputs import Input
 from stainsight.cohorts.jobs import Job, Outcome
 from stainsight.cohorts.names import named_for
-from stainsight.cohorts.project_case import ProjectCase, RivalSaveError
+from stainsight.cohorts.project_case import ProjectCase, RivalSaveError, open_stored
 from stainsight.cohorts.records import Record, Source, input_stamps, relative_path
 from stainsight.cohorts.results import OPTIONAL_OUTPUTS, ResultsFolder, Unfinished, write_result
 from stainsight.cohorts.runner import run_cohort
@@ -91,9 +91,7 @@ class RenewJob(Job):
     """Gives the cases that are not reviewed a new model. Each keeps its settings and marks."""
 
     def finish(self, case: Input, output: Path) -> Outcome:
-        folder = ResultsFolder(output)
-        opened = ProjectCase(folder, case, folder.checked_record(case))
-        opened.adopt_corrections()
+        opened = open_stored(ResultsFolder(output), case)
         if opened.status == "reviewed":
             return Outcome.of(case, opened.record, resumed=True)
         opened.model = self.model
@@ -123,10 +121,10 @@ def find_cohort(
                 yield outcome
         finally:
             with folder.changing_plan() as plan:
-                finished = folder.records()
-                plan.unfinished = {
-                    n: own for n, own in plan.unfinished.items() if n not in finished
-                }
+                finished, images = folder.records(), folder.unfinished()
+                for name, own in list(plan.unfinished.items()):
+                    if name in finished or (own.error and not images[name].image.exists()):
+                        del plan.unfinished[name]
                 if job.overwrite:
                     plan.use(job.settings())
             folder.write_summary()

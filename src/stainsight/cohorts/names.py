@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from stainsight.cohorts.inputs import Input
-from stainsight.cohorts.records import Record, find_source
+from stainsight.cohorts.records import Record
 from stainsight.cohorts.results import ResultsFolder
 
 Place = tuple[Path, int | None]  # a file, and a scan in it
@@ -68,14 +68,9 @@ def named_for(folder: ResultsFolder, inputs: Sequence[Input]) -> list[Input]:
 
 def _places(folder: ResultsFolder, records: Mapping[str, Record]) -> dict[str, Place]:
     """The image of each case, finished or not, as far as it is known."""
-    sources = {name: (own.source, folder.path) for name, own in folder.plan().unfinished.items()}
-    for name, record in records.items():
-        if record.source:
-            sources[name] = record.source, folder.stem(name).parent
-    return {
-        name: (find_source(source, start).resolve(), source.scan)
-        for name, (source, start) in sources.items()
-    }
+    finished = {name: folder.source(name, own) for name, own in records.items() if own.source}
+    sources = folder.unfinished() | finished
+    return {name: (own.image.resolve(), own.scan) for name, own in sources.items()}
 
 
 def _shorter_names(case: Input) -> list[str]:

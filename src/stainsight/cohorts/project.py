@@ -15,12 +15,11 @@ from stainsight.analysis.settings import RoiParams
 from stainsight.cohorts.finding import FindJob, RenewJob, find_cohort, note_unfinished
 from stainsight.cohorts.inputs import Input, find_inputs, pair_with_truth
 from stainsight.cohorts.jobs import Outcome
-from stainsight.cohorts.learning import learn_from_cases
+from stainsight.cohorts.learning import taught_model
 from stainsight.cohorts.names import named_for
-from stainsight.cohorts.project_case import ProjectCase
+from stainsight.cohorts.project_case import ProjectCase, open_stored
 from stainsight.cohorts.records import (
     Record,
-    find_source,
     params_in,
     relative_path,
 )
@@ -141,9 +140,7 @@ class Project:
             with naming(source.image):
                 self._job().finish(source, self.folder)
             self._results.write_summary()
-        case = ProjectCase(self._results, source, self._results.checked_record(source))
-        if case.adopt_corrections():
-            self._results.write_summary()
+        case = open_stored(self._results, source)
         case.truth = self.truths().get(name, case.truth)
         return case
 
@@ -151,9 +148,8 @@ class Project:
         """A case's image. If release 0.1.0 ran it, only its file name is known."""
         if (record := self._results.record(name)) is not None:
             return self._results.source(name, record)
-        if name in (unfinished := self._results.plan().unfinished):
-            source = unfinished[name].source
-            return Input(find_source(source, self.folder), name, scan=source.scan)
+        if name in (unfinished := self._results.unfinished()):
+            return unfinished[name]
         names = self.names
         listed = ", ".join(names[:10]) + (" and more" if len(names) > 10 else "")
         raise StainsightError(f"{self.folder}: There is no case {name!r}, only {listed}.")
@@ -162,12 +158,8 @@ class Project:
         """Every case's image."""
         records = self._results.records()
         sources = [self._results.source(name, record) for name, record in records.items()]
-        for name, own in self._results.plan().unfinished.items():
-            if name not in records:
-                sources.append(
-                    Input(find_source(own.source, self.folder), name, None, own.source.scan)
-                )
-        return sources
+        unfinished = self._results.unfinished()
+        return sources + [own for name, own in unfinished.items() if name not in records]
 
     def missing(self) -> dict[str, Path]:
         """The images that are not where they were, by case. `locate` finds them again."""
@@ -175,6 +167,11 @@ class Project:
 
     def locate(self, images: str | Path) -> list[str]:
         """Look for the missing images in a folder, and remember where they are.
+
+        Parameters
+        ----------
+        images : str or Path
+            It is searched with its subfolders, for files of the same name and content.
 
         Returns
         -------
@@ -220,6 +217,7 @@ class Project:
         self._results.keep_model(job.model)
         if new := [case for case in cases if case.name not in known]:
             note_unfinished(self._results, new, job)
+            self._truths = None, {}
         for case in cases:
             if case.name in known and known[case.name].is_from(case.image):
                 self._results.relink(case, known[case.name])
@@ -261,7 +259,7 @@ class Project:
     @property
     def model(self) -> Model | None:
         """The model that the cases still to be reviewed are run with, if there is one."""
-        return self._results.model(self._settings())
+        return self._results.model(self._results.settings())
 
     def learn(self, *, base: Model | None = None, progress: Progress | None = None) -> list[str]:
         """Add the reviewed cases to `model`, and renew the other cases with it.
@@ -284,7 +282,7 @@ class Project:
             If no case is reviewed, or the reviewed ones hold no RoI or nothing else.
         """
         with self._results.running(_Counter(0, progress).wait):
-            model = self._taught_model(base, progress)
+            model = taught_model(self._results, base, progress)
             records = self._results.records()
             cases = [
                 own
@@ -300,6 +298,12 @@ class Project:
 
     def set_truth(self, masks: str | Path, classes: ClassChoice | None = None) -> list[str]:
         """Pair the cases with the masks or annotation files of a folder, by name.
+
+        Parameters
+        ----------
+        masks : str or Path
+        classes : ClassChoice, optional
+            Which of their classes count.
 
         Returns
         -------
@@ -317,7 +321,7 @@ class Project:
             raise StainsightError(f"{masks}: No mask in it has the name of a case.")
         check_truth_files((case.truth for case in cases), choice)
         with self._results.changing_plan() as plan:
-            plan.settings = plan.settings or self._settings()
+            plan.settings = plan.settings or self._results.settings()
             plan.truth = Truth(path=relative_path(Path(masks), self.folder), choice=asdict(choice))
         return problems
 
@@ -365,19 +369,13 @@ class Project:
         """Write `summary.csv` from the cases as they are stored."""
         self._results.write_summary()
 
-    def _settings(self) -> dict[str, Any]:
-        if (planned := self._results.plan().settings) is not None:
-            return planned
-        newest = sorted(self._results.newest_first(), key=lambda own: own.review.saves > 0)
-        return newest[0].settings if newest else {}
-
     def _job(
         self, params: RoiParams | None = None, model: Model | None = None, mpp: float | None = None
     ) -> FindJob:
         check_mpp(mpp)
-        settings = self._settings()
+        settings = self._results.settings()
         if params is None and model is None and settings:
-            params, model = params_in(settings), self._required_model()
+            params, model = params_in(settings), self._results.required_model()
         return FindJob(
             params=settings_for(params, model),
             model=model,
@@ -386,40 +384,10 @@ class Project:
             extras=tuple(settings.get("extras", ())),
         )
 
-    def _required_model(self) -> Model | None:
-        if (model := self.model) is None and self._settings().get("model"):
-            raise StainsightError(
-                f"{self.folder}: The model that its cases were run with is not in it. "
-                "Give that model, or run `stainsight find` with it once more."
-            )
-        return model
-
     def _sources_of(self, statuses: Sequence[str]) -> list[Input]:
         """In the order of review, so that the next case to look at is ready first."""
         sources = {own.name: own for own in self.sources()}
         return [sources[own.name] for own in self.least_sure_first() if own.status in statuses]
-
-    def _taught_model(self, base: Model | None, progress: Progress | None) -> Model:
-        records = self._results.records()
-        saves = {
-            n: own.review.saves for n, own in records.items() if own.review.status == "reviewed"
-        }
-        if not saves:
-            raise StainsightError("No case is reviewed yet. Correct one, and save it as reviewed.")
-        taught = {} if base else self._results.plan().taught
-        model, settings = base or self._required_model(), self._settings()
-        for name in taught.keys() - saves.keys():  # its review was taken back
-            with suppress(StainsightError):
-                model = model and model.without(name)
-        if untaught := {n: records[n] for n in saves if taught.get(n) != saves[n] or not model}:
-            params = params_in(settings)
-            model = learn_from_cases(self._results, untaught, model, params, progress)
-        assert model is not None
-        self._results.keep_model(model)
-        with self._results.changing_plan() as plan:
-            plan.use(settings | {"model": exports.describe_run(RoiParams(), None, model)["model"]})
-            plan.taught = saves
-        return model
 
 
 class _Counter:

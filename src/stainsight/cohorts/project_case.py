@@ -256,5 +256,13 @@ class ProjectCase(Case):
         return {"changed_px": changed, "changed_fraction": float(fraction)}
 
 
+def open_stored(folder: ResultsFolder, source: Input) -> ProjectCase:
+    """A finished case, with any correction that another program has saved over its outlines."""
+    case = ProjectCase(folder, source, folder.checked_record(source))
+    if case.adopt_corrections():
+        folder.write_summary()
+    return case
+
+
 def _same_outputs(stored: Record | None, known: Record) -> bool:
     return stored is not None and stored.outputs == known.outputs

@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +47,7 @@ FIRST_PROPOSAL = ".proposed.tif"
 OPTIONAL_OUTPUTS = (".crops", *EXTRA_ENDINGS.values(), FIRST_PROPOSAL)
 _KIND, _VERSION = "project", 1
 _LARGEST_PLAN = 2**26
+_load = lru_cache(maxsize=2)(load_model)  # a model's file is named after its content
 
 
 class Unfinished(BaseModel, frozen=True):
@@ -85,7 +87,6 @@ class ResultsFolder:
         self.models = self.path / MODELS
         self._read: dict[str, tuple[tuple[int, ...], Record | None]] = {}
         self._reading = threading.Lock()
-        self._model: Model | None = None
 
     def stem(self, name: str) -> Path:
         """What a case's files start with."""
@@ -147,12 +148,24 @@ class ResultsFolder:
         found = ((name, read_record(entry.path)) for name, entry in _record_files(self.path))
         return (self.path / PLAN).exists() or any(_is_case(*own) for own in found)
 
-    def newest_first(self) -> list[Record]:
-        """The records, by when they were written."""
+    def unfinished(self) -> dict[str, Input]:
+        """The images that had no result when the last run began or ended."""
+        return {
+            name: Input(find_source(own.source, self.path), name, scan=own.source.scan)
+            for name, own in self.plan().unfinished.items()
+        }
+
+    def settings(self) -> dict[str, Any]:
+        """For further cases: the plan's, or else those of the newest case that nobody has saved."""
+        if (planned := self.plan().settings) is not None:
+            return planned
         records = self.records()
         with self._reading:
             times = {name: stamp[0] for name, (stamp, _) in self._read.items()}
-        return [records[name] for name in sorted(records, key=lambda name: -times.get(name, 0))]
+        name = max(
+            records, key=lambda n: (not records[n].review.saves, times.get(n, 0)), default=""
+        )
+        return records[name].settings if records else {}
 
     @contextmanager
     def running(self, waiting: Callable[[], None]) -> Iterator[None]:
@@ -237,11 +250,15 @@ class ResultsFolder:
     def model(self, settings: Mapping[str, Any]) -> Model | None:
         """The model that some settings name, if it is here. Release 0.1.0 kept none."""
         digest = (settings.get("model") or {}).get("sha256")
-        if digest is None:
-            return None
-        if (model := self._model) is None or model.digest != digest:
-            path = self.model_path(digest)
-            self._model = model = load_model(path) if path.exists() else None
+        return _load(path) if digest and (path := self.model_path(digest)).exists() else None
+
+    def required_model(self) -> Model | None:
+        """The model of `settings`, if they name one."""
+        if (model := self.model(settings := self.settings())) is None and settings.get("model"):
+            raise StainsightError(
+                f"{self.path}: The model that its cases were run with is not in it. "
+                "Give that model, or run `stainsight find` with it once more."
+            )
         return model
 
     def model_path(self, digest: str) -> Path:

@@ -14,6 +14,7 @@ from stainsight.cohorts.inputs import Input, Listing, pair_inputs, pair_with_tru
 from stainsight.cohorts.jobs import Job, Outcome
 from stainsight.cohorts.names import named_for
 from stainsight.cohorts.project import Project
+from stainsight.cohorts.project_case import open_stored
 from stainsight.cohorts.report import Scored, html_report
 from stainsight.cohorts.results import ResultsFolder
 from stainsight.core.errors import StainsightError, naming
@@ -78,7 +79,7 @@ class EvaluateJob(ScoringJob):
     def _result(self, case: Input) -> tuple[Found, dict[str, Any]]:
         if self.project is None or case.name not in self.stored:
             return self.analysis(case).find(self.params, self.model), {}
-        opened = Project(self.project).open(case.name)
+        opened = open_stored(ResultsFolder(self.project), case)
         review = opened.record.review
         return opened.result(), {"status": review.status, "changed": review.changed_fraction}
 

@@ -4,6 +4,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from stainsight.napari.canvas import focus_canvas
 from stainsight.napari.jobs import report_error, tell
 from stainsight.napari.workbench import Workbench
 from stainsight.regions.choice import ClassChoice
+from stainsight.workflows.work import TruthFile
 
 ORDERS: dict[str, Callable[[CaseSummary], Any]] = {
     "Least sure first": review_rank,
@@ -57,6 +59,7 @@ class Study:
         self._bench = weakref.proxy(bench)
         self.project: Project | None = None
         self.cases: list[CaseSummary] = []
+        self.truths: dict[str, TruthFile] = {}
         self.order = next(iter(ORDERS))
         self.selected: str | None = None  # the case in view, or on its way there
         self.problem = ""  # why it is not
@@ -94,7 +97,7 @@ class Study:
             "PageUp": lambda: self.step(-1),
         }.items():
             viewer.bind_key(key, _key_slot(action), overwrite=True)
-        cases = project.cases()
+        cases, self.truths = project.cases(), project.truths()
         if any(case.status == "new" for case in cases):
             self.run()
             tell(" ".join([f"The results go to {project.folder}.", *passed_over]))
@@ -113,19 +116,22 @@ class Study:
         self.project, self.cases, self.selected, self.problem = None, [], None, ""
         self._ahead = {}
 
-    def refresh(self, *, sort: bool = False) -> None:
+    def refresh(self) -> None:
         """Look at the folder again. Another viewer, or a command, may be at work in it."""
+        project, saving, jobs = self.project, list(self._saving.values()), self._bench.jobs
+
+        def look(_: object) -> Callable[[], None]:
+            assert project is not None
+            saved = [own for own in saving if own[0].done()]
+            try:
+                return partial(self._listed, saved, project.cases(), project.truths())
+            except StainsightError as error:
+                return partial(self._complain, error)
+
         if self._bench.viewer is None:
             self._poll.stop()
-        elif (project := self.project) and (
-            sort or not self._bench.jobs.is_running((self, "list"))
-        ):
-            saving = dict(self._saving)
-            self._bench.jobs.start(
-                (self, "list"),
-                lambda _: ([own for own in saving.values() if own[0].done()], project.cases()),
-                lambda outcome: self._listed(*outcome, sort=sort),
-            )
+        elif project is not None and not jobs.is_running((self, "list")):
+            jobs.start((self, "list"), look, lambda show: show())
 
     def sort(self, order: str) -> None:
         """Choose one of `ORDERS`."""
@@ -212,9 +218,9 @@ class Study:
             if isinstance(problems, str):
                 unclear(problems)
                 return
-            self._ahead = {}
+            self._ahead, self.truths = {}, project.truths()
             if self.case is not None:
-                self.case.truth = project.truths().get(self.case.name)
+                self.case.truth = self.truths.get(self.case.name)
             self.changed.emit()
             _report(problems)
 
@@ -250,9 +256,16 @@ class Study:
         self._bench.jobs.start((self, "run"), work, done, title)
         self.changed.emit()
 
-    def _listed(self, saved: list[Any], cases: list[CaseSummary], *, sort: bool) -> None:
+    def _listed(
+        self, saved: list[Any], cases: list[CaseSummary], truths: dict[str, TruthFile]
+    ) -> None:
         self._saving = {name: own for name, own in self._saving.items() if own not in saved}
-        self._list(cases, sort=sort)
+        self.truths = truths
+        self._list(cases)
+
+    def _complain(self, error: StainsightError) -> None:
+        self.problem = str(error)
+        self.changed.emit()
 
     def _list(self, cases: list[CaseSummary], *, sort: bool = False) -> None:
         """A case that is being saved shows as it will be. New results find their place."""
@@ -294,8 +307,7 @@ class Study:
             opened = opening.result()
         except StainsightError as error:
             self._bench.remove_spare_layers()
-            self.problem = str(error)
-            self.changed.emit()
+            self._complain(error)
             return
         if not self._project().is_current(opened.case):  # it was renewed after it was loaded
             self.go(name)

@@ -69,9 +69,8 @@ class CaseList(QTableView):
     def redraw(self) -> None:
         """Show the study as it is now."""
         study, rows = self._study, self._rows
-        truths = study.project.truths() if study.project else {}
-        rows.show(study.cases, (study.project, id(truths)))
-        self.setColumnHidden(_DICE, not truths)
+        rows.show(study.cases, (study.project, id(study.truths)))
+        self.setColumnHidden(_DICE, not study.truths)
         self.setColumnHidden(_NOTE, not any(case.note for case in study.cases))
         names = [case.name for case in study.cases]
         if study.selected in names:
