@@ -118,7 +118,7 @@ def test_adaptation_is_bounded_and_needs_evidence(low, spread, benign):
     zero = np.zeros_like(resemblance)
     votes = tumour.Votes(resemblance, zero, zero, zero + benign)
     shift = tumour.calibrate(votes, zero == 0, 0.5, 1, tumour.TumourParams()).shift
-    assert abs(shift) <= 1.5
+    assert abs(shift) < 2
     if low + spread + benign < -1:
         assert shift >= 0
     if spread < 2:

@@ -21,6 +21,7 @@ TISSUE_CLASSES = (
 )
 NETWORK_FEATURE_COUNT = 128
 NETWORK_MPP = 1.2
+CELLS_LOST_MPP = 5.0  # no enlargement shows the cells of a coarser image
 WHITE = (255, 255, 255)
 
 _BLOCK = 16  # the sides of its input are multiples of this, and each block gives 2×2 outputs
@@ -51,7 +52,7 @@ def run_network(rgb: Array, mpp: float, background: ArrayLike = WHITE) -> Readin
 
     Each output depends only on the tissue near it.
     """
-    zoom = min(mpp / NETWORK_MPP, _MOST_ENLARGEMENT)
+    zoom = min(mpp / NETWORK_MPP, _MOST_ENLARGEMENT if mpp < CELLS_LOST_MPP else 1)
     rows, columns = (max(1, round(side * zoom / _BLOCK)) for side in rgb.shape[:2])
     image = _balanced(_resized(rgb, (rows * _BLOCK, columns * _BLOCK)), background)
     features = np.empty((NETWORK_FEATURE_COUNT, 2 * rows, 2 * columns), np.float32)

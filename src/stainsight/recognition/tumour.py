@@ -14,24 +14,25 @@ from stainsight.core.filters import blur, tissue_sample
 from stainsight.core.grid import resample
 from stainsight.core.parameters import Params, setting
 from stainsight.recognition.evidence import RULED_OUT
+from stainsight.recognition.network import CELLS_LOST_MPP
 
 # In an organ that it has not seen, the network is surer of epithelium than of malignancy.
-_TUMOUR_WEIGHT, _EPITHELIUM_WEIGHT = 0.2, 0.4
+_TUMOUR_WEIGHT, _EPITHELIUM_WEIGHT = 0.15, 0.3
 _SUREST = 0.003  # the least chance that the network is believed to give
-_DISORDER_WEIGHT, _ATTENTION_WEIGHT = 5.0, 4.0
+_DISORDER_WEIGHT, _ATTENTION_WEIGHT = 6.0, 5.0
 NEUTRAL = 0.4  # disorder and attention speak for tumour above this, and against it below
 _BENIGN_WEIGHT = 4.0
 # Between these µm/px, squamous carcinoma comes to look like epidermis, which then counts less.
 _SQUAMOUS_FADES, _LEAST_SQUAMOUS = (1.3, 2.2), 0.2
 
-_MOST_SHIFT = 1.5
+_SHIFT_RANGE = (-1.2, 1.8)
 _SOME_TUMOUR = (-1.0, 0.0)  # the log-odds of the likeliest twentieth: from none to some
 _TWO_KINDS = (2.0, 3.5)  # the spread of the votes: from one kind of tissue to two
 
 # Where cells stop being resolved, by µm/px or by their faintness, attention takes over.
-_TOO_COARSE = (2.5, 5.0)
+_TOO_COARSE = (2.5, CELLS_LOST_MPP)
 _CLEAR_NUCLEI = (0.055, 0.08)
-_NOISE_BLUR = 6.0  # working pixels; the fine detail of a blurred image is noise
+_NOISE_BLUR = 4.0  # working pixels; the fine detail of a blurred image is noise
 
 
 class TumourParams(Params):
@@ -102,7 +103,7 @@ def calibrate(
     """
     resemblance = tissue_sample(votes.resemblance(), tissue)
     low, high = np.quantile(resemblance, (0.1, 0.9)).tolist()
-    wanted = float(np.clip(params.adaptation * (low + high) / 2, -_MOST_SHIFT, _MOST_SHIFT))
+    wanted = float(np.clip(params.adaptation * (low + high) / 2, *_SHIFT_RANGE))
     if wanted < 0:
         likeliest = np.quantile(resemblance + tissue_sample(votes.benign, tissue), 0.95)
         warrant = _ramp(float(likeliest), _SOME_TUMOUR)
