@@ -8,6 +8,7 @@ from qtpy.QtTest import QTest
 
 import stainsight as ss
 from stainsight.cli import main
+from stainsight.napari import marked_labels
 from stainsight.workflows.work import MARK_KINDS
 
 GLASS = (15, 15)
@@ -66,8 +67,12 @@ def test_a_result_that_arrives_in_mid_stroke_loses_nothing(user, field):
     np.testing.assert_array_equal(user.mask, ss.find_rois(field.rgb, user.bench.params).mask)
 
 
-def test_what_a_script_writes_is_kept(user):
+@pytest.mark.parametrize("large", [False, True])
+def test_what_a_script_writes_is_kept(user, monkeypatch, large):
     user.desk.rois.data[:5, :5] = 7
+    if large:
+        monkeypatch.setattr(marked_labels, "_DRAWN_AT_ONCE", 0)
+        user.desk.rois.refresh()
     user.desk.rois.data_setitem((np.array([30]), np.array([30])), 1)
     user.slide("threshold", 0.7)
     assert user.mask[:5, :5].all()

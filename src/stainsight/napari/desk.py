@@ -375,6 +375,7 @@ class Desk:
                 case, MARKED[role], self._jobs, depth, opacity=opacity, **place
             ),
         )
+        layer.is_suspect = False  # it was napari that refreshed it
         if role != "hints":
             draw_as_outlines(self._viewer(), layer)
         self._attach(role, layer)

@@ -39,7 +39,7 @@ class MarkedLabels(Labels):
         self.kind, self._jobs, self._lead = kind, jobs, (None,) * depth
         self.drawing = blank(case, kind)
         self._painted: list[Window] = []  # where the data may differ from the drawing, as marks
-        self._suspect = False  # whether a script may have written in the data
+        self.is_suspect = False  # whether a script may have written in the data
         self._highlighted, self._legend = 0, case.legend
         self._colours = self._colour_table()
         super().__init__(
@@ -47,7 +47,7 @@ class MarkedLabels(Labels):
             colormap=looks.label_colours(*self._colours),
             **style,
         )
-        self.brush_size, self._suspect = 24, False
+        self.brush_size = 24
 
     @property
     def labels(self) -> Array:
@@ -100,7 +100,7 @@ class MarkedLabels(Labels):
         if case is None or self._block_history or np.size(self.data) != drawn.size:
             return False
         # A large array is compared only if the script has told napari, as it must to be seen.
-        suspect, self._suspect = self._suspect or drawn.size <= _DRAWN_AT_ONCE, False
+        suspect, self.is_suspect = self.is_suspect or drawn.size <= _DRAWN_AT_ONCE, False
         if not suspect:
             return False
         written = self.labels != drawn
@@ -113,7 +113,7 @@ class MarkedLabels(Labels):
         return case.end_stroke()
 
     def refresh(self, *args: Any, extent: bool = True, **kwargs: Any) -> None:
-        self._suspect |= extent and not args  # napari's own calls pass an event, or no extent
+        self.is_suspect |= extent and not args  # napari's own calls pass an event, or no extent
         super().refresh(*args, extent=extent, **kwargs)
 
     def let_go(self) -> None:
@@ -201,7 +201,7 @@ class MarkedLabels(Labels):
             return  # a newer drawing follows
         brush, (self.drawing, data) = self.brush, drawn
         self.data = data[self._lead]
-        self._legend, self._painted, self._suspect = self.case.legend, [], False
+        self._legend, self._painted, self.is_suspect = self.case.legend, [], False
         if self.selected_label and (brush != self.brush or len(self.drawing.meanings) > 2):
             self.brush = brush if brush in self.drawing.meanings else 1
         self._recolour()

@@ -50,7 +50,7 @@ class CorrectPanel(Panel):
         self.paint = self._tool(brush.PAINT, "Paint", "Add pixels. Edits survive every re-run.")
         self.erase = self._tool(brush.ERASE, "Erase", "Remove pixels from the RoIs.")
         self.tissue = self._tool(
-            brush.LEAVE_OUT, "Leave out", "Erase a fold or an artefact from the tissue mask."
+            brush.LEAVE_OUT, "Leave out tissue", "Erase a fold or an artefact from the tissue mask."
         )
         self.toggle = switch(
             "A click adds or removes a structure", "Shift-click always does.", self._set_toggling
