@@ -147,7 +147,10 @@ def test_an_export_over_a_case_is_its_result(out, small):
 
 def test_outlines_corrected_in_another_program_are_adopted_and_kept(out, small):
     ss.write_geojson(out.parent / "theirs.geojson", small[3].tumour)
+    in_a_viewer = ss.open_project(out).open("case3")
     theirs = shutil.copy(out.parent / "theirs.geojson", out / "case3.geojson").read_bytes()
+    with pytest.raises(ss.StainsightError, match="someone else"):
+        in_a_viewer.save()
     assert find(out) == 0
     np.testing.assert_array_equal(stored(out, "case3"), small[3].tumour)
     assert area(out, "case3") == small[3].tumour.sum()

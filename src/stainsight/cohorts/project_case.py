@@ -210,7 +210,7 @@ class ProjectCase(Case):
         spare = [RECORD, *(own for own in self.record.outputs if own not in self._altered)]
         with staging(stem, overwrite=overwrite, replaces=replaces, spare=spare) as draft:
             stored = self._folder.record(self.name) or self.record
-            if stored.review.saves != self.record.review.saves and not force:
+            if not force and self._has_rival(stored):
                 raise RivalSaveError(
                     f"{self.name} has been saved by someone else since it was opened here. "
                     "Open it again to see their work."
@@ -241,6 +241,11 @@ class ProjectCase(Case):
             record.write(f"{draft}{RECORD}")
         self.record, self._exported, self._missing, self._altered = record, state.changes, [], []
         return work
+
+    def _has_rival(self, stored: Record) -> bool:
+        """Whether another viewer has saved it meanwhile, or another program its outlines."""
+        altered = set(stored.spoiled_outputs(self._stem)[1]) - set(self._altered)
+        return stored.review.saves != self.record.review.saves or bool(altered & {*_OUTLINE_FILES})
 
     def _write_change(
         self, found: Found, work: Work, result: Mapping[str, Any], draft: Path

@@ -1,5 +1,6 @@
 """A project in the viewer: one case in view, the next loaded ahead, and the last being saved."""
 
+import threading
 import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -69,6 +70,7 @@ class Study:
         self._saving: dict[str, tuple[Future[None], ReviewStatus, str]] = {}
         self._opener = ThreadPoolExecutor(1, "stainsight-open")
         self._saver = ThreadPoolExecutor(1, "stainsight-save")  # no save is ever cancelled
+        self._stepping = threading.Lock()  # a save waits for it, so as not to slow the window
         self._glance = QTimer(singleShot=True, interval=_GLANCE_MS)
         self._poll = QTimer(interval=_POLL_MS)
         self._poll.timeout.connect(self.refresh)
@@ -168,8 +170,9 @@ class Study:
         if self._bench.jobs.is_running((self.case, "run")) and desk.is_outdated:
             raise StainsightError("The RoIs are still being updated. Look at them, then try again.")
         if (following := self._next_to_review()) is not None:
-            self._leave(status, to_another=True)
-            self.go(following)
+            with self._stepping:
+                self._leave(status, to_another=True)
+                self.go(following)
             return
         self._save(status)
         if not any(case.status == "new" for case in self.cases):
@@ -360,6 +363,8 @@ class Study:
         save = case.plan_save(status)
 
         def work() -> None:
+            with self._stepping:
+                pass
             try:
                 saved = save()
             except StainsightError as error:
