@@ -67,24 +67,12 @@ def describe(tile: Tile, maps: Maps, feature_set: FeatureSet, statistics: Statis
     def measure() -> Array:
         planes = [*features.block_features(_channels(tile, feature_set), statistics, cues).values()]
         tile.cache.drop("channels")
+        blocks = planes[0].shape
         if verdict is not None:
-            planes += [
-                resample(own, planes[0].shape) for own in (*reading(tile).features, verdict[0])
-            ]
-        if (backbone := feature_set.backbone) is not None:
-            blocks = planes[0].shape
-            planes += list(
-                tile.stage(
-                    "backbone",
-                    (blocks, backbone),
-                    lambda: deep_features(
-                        as_if_scanned(tile.stains.image, tile.stains.fit.background),
-                        blocks,
-                        backbone,
-                    ),
-                )
-            )
-        return _stacked(planes)
+            planes += [*reading(tile).features, verdict[0]]
+        if feature_set.backbone is not None:
+            planes += list(_backbone_features(tile, blocks, feature_set.backbone))
+        return _stacked(planes, blocks)
 
     return tile.stage("features", (*cues.values(), verdict, feature_set, statistics), measure)
 
@@ -94,8 +82,20 @@ def _channels(tile: Tile, feature_set: FeatureSet) -> features.Planes:
     return tile.stage("channels", (blocks,), lambda: features.colour_channels(tile.stains, blocks))
 
 
-def _stacked(planes: list[Array]) -> Array:
-    stacked = np.empty((len(planes), *planes[0].shape), np.float32)
-    parts = [slice(*band) for band in bands(len(planes), 64)]
-    map_threads(lambda part: np.stack(planes[part], out=stacked[part]), parts)
+def _backbone_features(tile: Tile, blocks: tuple[int, ...], backbone: str) -> Array:
+    def measure() -> Array:
+        rgb = as_if_scanned(tile.stains.image, tile.stains.fit.background)
+        return deep_features(rgb, blocks, backbone)
+
+    return tile.stage("backbone", (blocks, backbone), measure)
+
+
+def _stacked(planes: list[Array], blocks: tuple[int, ...]) -> Array:
+    stacked = np.empty((len(planes), *blocks), np.float32)
+
+    def fill(band: tuple[int, int]) -> None:
+        for index in range(*band):
+            stacked[index] = resample(planes[index], blocks)
+
+    map_threads(fill, bands(len(planes), 64))
     return stacked

@@ -20,7 +20,7 @@ from stainsight.stains.result import Separated, Stains
 from stainsight.stains.separation import fit_stains
 
 LARGEST_WHOLE_STAIN_FIT = 8192**2
-_SQUARE_SIDE, _SQUARE_COUNT = 512, 49
+_SQUARE_SIDE, _SQUARE_COUNT = 256, 144
 _SCALE_SQUARE_SIDE, _SCALE_SQUARE_COUNT = 1024, 9
 _KEPT_SAMPLE_SIDE = 768
 

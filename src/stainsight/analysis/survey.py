@@ -19,6 +19,7 @@ from stainsight.attention.pooling import split_attention
 from stainsight.core.arrays import Array
 from stainsight.core.cache import BoundedCache, Progress
 from stainsight.core.grid import Grid
+from stainsight.core.memory import release_freed_memory
 from stainsight.core.scheduling import run_tasks
 from stainsight.recognition import hints
 from stainsight.recognition.evidence import RULED_OUT
@@ -87,7 +88,9 @@ class Survey:
         if known is not None and (known.features is not None or not with_features):
             return known
         fitted = fit(self.sample(visit), self._params, self._model, with_features=with_features)
-        self._sample_fit = None if self.layout.is_single else fitted
+        if not self.layout.is_single:
+            self._sample_fit = fitted
+            release_freed_memory()
         return fitted
 
     def tile(self, place: Place, visit: Visit) -> Tile:
@@ -192,6 +195,8 @@ class Survey:
                 self._edits_seen[place] = self._checksum(place, visit)
             yield place, embedded
             visit.report(f"tile {count} of {len(places)}", count / len(places))
+        if len(places) > 1:
+            release_freed_memory()
 
     def _is_done(self, place: Place, visit: Visit) -> bool:
         return self._edits_seen.get(place) == self._checksum(place, visit)

@@ -74,7 +74,7 @@ def fit_classifier(images: Sequence[Examples], class_count: int, penalties: Arra
     x /= scale
     # With more than two labels each has weights of its own, and a border's penalty is halved.
     strength = float(penalties[0]) * (1 if len(taught) == 2 else 2)
-    fitted = LogisticRegression(C=1 / strength, max_iter=1000, tol=1e-3).fit(x, y, weight)
+    fitted = LogisticRegression(max_iter=1000, tol=1e-3).fit(x, y, weight / strength)
     rows = np.column_stack([fitted.coef_ / scale, fitted.intercept_]).astype(float)
     rows[:, -1] -= rows[:, :-1] @ mean
     if len(taught) == 2:

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from stainsight.core.arrays import Array, as_hints
+from stainsight.core.arrays import Array, as_hints, read_only
 from stainsight.core.filters import find_root, small_parts
 from stainsight.core.grid import resample, resample_labels
 from stainsight.core.parameters import Params, setting
@@ -73,11 +73,12 @@ def tidy_classes(winner: Array, mpp: float, params: RegionParams, shape: tuple[i
 def label_regions(class_map: Array) -> Array:
     """0, then one id a 4-connected region of one class, in the order of their first pixels.
 
-    `class_map` is boolean or uint8. The ids are uint16 unless there are too many.
+    Any numbers serve as classes. The ids are uint16 unless there are too many.
     """
-    classes = np.ascontiguousarray(class_map).view(np.uint8)
+    classes = read_only(np.ascontiguousarray(class_map).view())
+    classes = classes.view(np.uint8) if classes.dtype == bool else classes
     runs = _class_runs(classes)
-    ids = _join_runs(runs)
+    ids = _join_runs(runs, classes)
     labels = np.zeros(classes.shape, np.uint16 if ids.max(initial=0) < 2**16 else np.uint32)
     _paint_runs(runs, ids, labels)
     return labels
@@ -117,12 +118,12 @@ def overridden(class_map: Array, marks: Array) -> Array:
     return result
 
 
-_ROW, _START, _STOP, _CLASS = range(4)
+_ROW, _START, _STOP = range(3)
 
 
 @kernel
 def _class_runs(classes: Array) -> Array:
-    """(n, 4): the row, start, stop and class of each run of one class along a row."""
+    """(n, 3): the row, start and stop of each run of one class along a row."""
     height, width = classes.shape
     most = 0
     for y in range(height):
@@ -130,7 +131,7 @@ def _class_runs(classes: Array) -> Array:
         most += 1
         for x in range(1, width):
             most += row[x] != row[x - 1]
-    runs, count = np.empty((most, 4), np.int32), 0
+    runs, count = np.empty((most, 3), np.int32), 0
     for y in range(height):
         row, start = classes[y], 0
         while start < width:
@@ -139,14 +140,14 @@ def _class_runs(classes: Array) -> Array:
                 stop += 1
             if own:
                 run = runs[count]
-                run[_ROW], run[_START], run[_STOP], run[_CLASS] = y, start, stop, own
+                run[_ROW], run[_START], run[_STOP] = y, start, stop
                 count += 1
             start = stop
     return runs[:count]
 
 
 @kernel
-def _join_runs(runs: Array) -> Array:
+def _join_runs(runs: Array, classes: Array) -> Array:
     """Each run's region, from 1. Runs of one class that touch in neighbouring rows share it."""
     parent, above = np.arange(len(runs)).astype(np.int32), 0
     for i in range(len(runs)):
@@ -157,7 +158,7 @@ def _join_runs(runs: Array) -> Array:
             above += 1
         j = above
         while runs[j, _ROW] == row and runs[j, _START] < runs[i, _STOP]:
-            if runs[j, _CLASS] == runs[i, _CLASS]:
+            if classes[row, runs[j, _START]] == classes[row + 1, runs[i, _START]]:
                 first, second = find_root(parent, i), find_root(parent, j)
                 parent[max(first, second)] = min(first, second)
             j += 1

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-import cv2
 import numpy as np
 import shapely
 
 from stainsight.core.arrays import Array
 from stainsight.core.grid import Grid
 from stainsight.core.threads import kernel
+from stainsight.regions.labels import label_regions
 
 
 def fill_polygons(polygons: Sequence[Any], grid: Grid) -> Array:
@@ -42,12 +42,12 @@ def window_around(geometry: Any, grid: Grid, margin: int = 0) -> tuple[slice, sl
 
 def trace_labels(labels: Array, grid: Grid) -> dict[int, Any]:
     """Each id's valid polygon or multipolygon, holes included, in full-resolution pixels."""
-    parts = _parts(labels)
+    parts = label_regions(labels)
     corners, ring, (y, x) = trace_rings(parts)
     if not len(corners):
         return {}
     rings = shapely.linearrings(grid.to_image(corners), indices=ring)
-    part = parts[y, x] - 1
+    part = parts[y, x].astype(np.intp) - 1
     order = np.argsort(part, kind="stable")
     polygons = shapely.polygons(rings[order], indices=part[order])
     ids = np.empty(len(polygons), np.int64)
@@ -70,19 +70,6 @@ def trace_rings(labels: Array) -> tuple[Array, Array, tuple[Array, Array]]:
     # A ring starts at the top-left corner of one of its label's pixels.
     x, y = corners[np.flatnonzero(np.diff(corners[:, 2], prepend=-1)), :2].T
     return corners[:, :2], corners[:, 2], (y, x)
-
-
-def _parts(labels: Array) -> Array:
-    """Int32 ids of the 4-connected parts of each label."""
-    _, parts = cv2.connectedComponents((labels != 0).view(np.uint8), connectivity=4)
-    for a, b in ((labels[1:], labels[:-1]), (labels[:, 1:], labels[:, :-1])):
-        edges = a != b
-        if np.logical_and(a[edges], b[edges]).any():
-            # Labels touch, as classes do. This parts them, in four times the memory.
-            from skimage.measure import label
-
-            return label(labels, connectivity=1).astype(np.int32)
-    return parts
 
 
 @kernel
