@@ -91,22 +91,22 @@ def test_nothing_is_estimated_from_glass_or_against_a_known_scale(field, found):
 @given(st.integers(1, 130), st.integers(1, 130), st.sampled_from([0.01, 0.5, 1.2, 100]))
 def test_the_network_reads_any_size_at_any_scale(rows, columns, mpp):
     rgb = np.random.default_rng(rows).integers(0, 256, (rows, columns, 3), np.uint8)
-    reading = network.run_network(rgb, mpp)
+    reading = network.run_network(rgb, ss.Grid((rows, columns), image_mpp=mpp))
     assert reading.features.shape == (network.NETWORK_FEATURE_COUNT, *reading.classes.shape[1:])
     assert np.isfinite(reading.features).all()
     np.testing.assert_allclose(reading.classes.sum(0), 1, atol=1e-4)
-    assert reading.classes.shape[1] <= rows / 4 + 2
+    assert reading.classes.shape[1] <= rows / 4 + 3
     assert (network.estimate_mpp(rgb) or 1) > 0
 
 
 def test_the_network_is_small_local_and_safe_in_threads(field):
     weights = resources.files("stainsight.recognition") / "builtin" / "tissue.onnx"
     assert len(weights.read_bytes()) <= 5e6
-    changed = field.rgb.copy()
+    changed, grid = field.rgb.copy(), ss.Grid(field.tumour.shape, image_mpp=1.2)
     changed[:, 400:] = 0
     with ThreadPoolExecutor(3) as pool:
         images = [field.rgb, field.rgb, changed]
-        first, again, other = pool.map(lambda rgb: network.run_network(rgb, 1.2).classes, images)
+        first, again, other = pool.map(lambda rgb: network.run_network(rgb, grid).classes, images)
     np.testing.assert_array_equal(first, again)
     reach = round(128 / 1.2)
     assert np.abs(first - other)[..., : (400 - reach) // 8].max() < 0.02

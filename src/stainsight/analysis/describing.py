@@ -9,7 +9,7 @@ from stainsight.analysis.maps import Maps
 from stainsight.analysis.tile import Tile
 from stainsight.analysis.tumour import reading
 from stainsight.core.arrays import Array
-from stainsight.core.grid import Grid, resample, resample_labels
+from stainsight.core.grid import Grid, resample, resample_labels, warp_planes
 from stainsight.core.threads import bands, map_threads
 from stainsight.recognition import features
 from stainsight.recognition.blocks import BLOCK
@@ -69,7 +69,11 @@ def describe(tile: Tile, maps: Maps, feature_set: FeatureSet, statistics: Statis
         tile.cache.drop("channels")
         blocks = planes[0].shape
         if verdict is not None:
-            planes += [*reading(tile).features, verdict[0]]
+            own = reading(tile)
+            planes += [
+                *warp_planes(own.features, own.grid, tile.pixels.resized(blocks)),
+                verdict[0],
+            ]
         if feature_set.backbone is not None:
             planes += list(_backbone_features(tile, blocks, feature_set.backbone))
         return _stacked(planes, blocks)

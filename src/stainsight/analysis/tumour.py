@@ -12,7 +12,7 @@ from stainsight.analysis.tile import Tile
 from stainsight.attention import nuclei
 from stainsight.attention.disorder import hematoxylin_entropy
 from stainsight.core.arrays import Array
-from stainsight.core.grid import resample_labels
+from stainsight.core.grid import warp_planes
 from stainsight.recognition import tumour
 from stainsight.recognition.network import Reading, run_network
 from stainsight.recognition.tumour import Calibration, Votes
@@ -39,13 +39,13 @@ def find_tumour(
     def gather() -> Maps:
         evidence = tumour.tumour_evidence(votes, maps.evidence[0], calibration)
         evidence[~maps.tissue] = np.minimum(evidence[~maps.tissue], -1)
-        likeliest = reading(tile).classes.argmax(0).astype(np.uint8) + 1
+        likeliest = _classes(tile).argmax(0).astype(np.uint8) + 1
         return replace(
             maps,
             evidence=evidence[None],
             nuclear_disorder=disorder,
             disorder_parts=parts,
-            tissue_classes=resample_labels(likeliest, maps.grid.shape) * maps.tissue,
+            tissue_classes=likeliest * maps.tissue,
         )
 
     return tile.stage("tumour", (maps, *votes, calibration), gather)
@@ -55,9 +55,19 @@ def reading(tile: Tile) -> Reading:
     """The network's features and classes, over the whole tile."""
 
     def read() -> Reading:
-        return run_network(tile.stains.image, tile.pixels.mpp, tile.stains.fit.background)
+        return run_network(tile.stains.image, tile.pixels, tile.stains.fit.background)
 
     return tile.stage("network", (tile.pixels.mpp,), read)
+
+
+def _classes(tile: Tile) -> Array:
+    """The chance of each tissue class, at the working resolution."""
+    own = reading(tile)
+    return tile.stage(
+        "tissue classes",
+        (own, tile.working),
+        lambda: warp_planes(own.classes, own.grid, tile.working),
+    )
 
 
 def _disorder(tile: Tile, maps: Maps, params: RoiParams, fit: AttentionFit) -> tuple[Array, Array]:
@@ -74,7 +84,7 @@ def _disorder(tile: Tile, maps: Maps, params: RoiParams, fit: AttentionFit) -> t
 
 
 def _votes(tile: Tile, maps: Maps, params: RoiParams, fit: AttentionFit) -> Votes:
-    inputs = (reading(tile).classes, _disorder(tile, maps, params, fit)[0], maps.attention)
+    inputs = (_classes(tile), _disorder(tile, maps, params, fit)[0], maps.attention)
     return tile.stage(
         "votes",
         (*inputs, params.tumour),

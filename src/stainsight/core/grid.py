@@ -160,6 +160,16 @@ def resample_planes(planes: Array, shape: tuple[int, ...]) -> Array:
     return (resample if planes.dtype.kind == "f" else resample_labels)(planes, shape)
 
 
+def warp_planes(planes: Array, source: Grid, target: Grid) -> Array:
+    """Interpolate (n, H, W) float32 planes on one grid at the pixels of another."""
+    to_source = (np.linalg.inv(source.affine) @ target.affine)[np.ix_((1, 0), (1, 0, 2))]
+    result = np.empty((len(planes), *target.shape), np.float32)
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    for plane, out in zip(planes, result, strict=True):
+        cv2.warpAffine(plane, to_source, target.shape[::-1], out, flags, cv2.BORDER_REPLICATE)
+    return result
+
+
 def warp_labels(labels: Array, to_source: Array, shape: tuple[int, ...], outside: int = 0) -> Array:
     """Sample uint8 `labels` on another array's pixels; `to_source` is a 3×3 map of indices."""
     if labels.shape == shape and np.allclose(to_source, np.eye(3)):

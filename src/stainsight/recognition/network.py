@@ -2,7 +2,7 @@
 
 import os
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import resources
 from typing import Any
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stainsight.core.arrays import Array
-from stainsight.core.grid import resample
+from stainsight.core.grid import Grid, resample
 from stainsight.core.threads import bands, map_threads
 
 TISSUE_CLASSES = (
@@ -41,19 +41,20 @@ _FAT = TISSUE_CLASSES.index("fat")
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """What the network makes of an image, on a coarse grid that covers all of it."""
+    """What the network makes of some pixels, on a coarse grid that more than covers them."""
 
+    grid: Grid
     features: Array  # (NETWORK_FEATURE_COUNT, h, w)
     classes: Array  # (len(TISSUE_CLASSES), h, w) probabilities
 
 
-def run_network(rgb: Array, mpp: float, background: ArrayLike = WHITE) -> Reading:
-    """Read uint8 (H, W, 3) pixels of `mpp` µm, whose bare glass has the colour `background`.
+def run_network(rgb: Array, pixels: Grid, background: ArrayLike = WHITE) -> Reading:
+    """Read uint8 (H, W, 3) pixels that lie on a grid, and whose glass has the colour `background`.
 
     Each output depends only on the tissue near it.
     """
-    zoom = min(mpp / NETWORK_MPP, _MOST_ENLARGEMENT if mpp < CELLS_LOST_MPP else 1)
-    rows, columns = (max(1, round(side * zoom / _BLOCK)) for side in rgb.shape[:2])
+    zoom = min(pixels.mpp / NETWORK_MPP, _MOST_ENLARGEMENT if pixels.mpp < CELLS_LOST_MPP else 1)
+    rgb, padded, (rows, columns) = _in_whole_blocks(rgb, pixels, _BLOCK / zoom)
     image = _balanced(_resized(rgb, (rows * _BLOCK, columns * _BLOCK)), background)
     features = np.empty((NETWORK_FEATURE_COUNT, 2 * rows, 2 * columns), np.float32)
     classes = np.empty((len(TISSUE_CLASSES), 2 * rows, 2 * columns), np.float32)
@@ -74,7 +75,7 @@ def run_network(rgb: Array, mpp: float, background: ArrayLike = WHITE) -> Readin
     side = int(np.clip((max(rows, columns) + 1) // 2, _SMALLEST_PIECE, _LARGEST_PIECE))
     tall, wide = (side, _LARGEST_PIECE) if rows > columns else (_LARGEST_PIECE, side)
     map_threads(read_piece, [(*ys, *xs) for ys in bands(rows, tall) for xs in bands(columns, wide)])
-    return Reading(features, classes)
+    return Reading(padded.resized(classes.shape[1:]), features, classes)
 
 
 def estimate_mpp(rgb: Array, background: ArrayLike = WHITE) -> float | None:
@@ -96,6 +97,26 @@ def estimate_mpp(rgb: Array, background: ArrayLike = WHITE) -> float | None:
             break
         shrink = better
     return float(f"{mpp:.2g}")
+
+
+def _in_whole_blocks(rgb: Array, pixels: Grid, block: float) -> tuple[Array, Grid, list[int]]:
+    """The pixels mirrored out to whole blocks, their grid, and the number of blocks each way.
+
+    Blocks count from the corner of the whole image. The network's answer shifts a little with
+    where they fall, so tiles would otherwise disagree.
+    """
+    start = np.divide(pixels.origin, pixels.downsample)
+    stop = start + pixels.shape
+    first, last = np.floor((start + 0.5) / block), np.ceil((stop - 0.5) / block)
+    last = np.maximum(last, first + 1)
+    (top, left), (bottom, right) = (
+        np.rint(gap).clip(0).astype(int).tolist()
+        for gap in (start - first * block, last * block - stop)
+    )
+    padded = cv2.copyMakeBorder(rgb, top, bottom, left, right, cv2.BORDER_REFLECT)
+    y, x = (pixels.origin - np.multiply((top, left), pixels.downsample)).tolist()
+    grid = replace(pixels, shape=padded.shape[:2], origin=(y, x))
+    return padded, grid, (last - first).astype(int).tolist()
 
 
 def _darkest_crops(rgb: Array, shrink: float) -> Array:
