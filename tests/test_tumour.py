@@ -71,6 +71,13 @@ def test_an_explanation_says_what_spoke_for_and_against(field, found):
     )
 
 
+def test_attention_takes_over_where_cells_cannot_be_seen(field):
+    blurred = ss.Analysis(cv2.GaussianBlur(field.rgb, (0, 0), 14), 0.5)
+    assert dice(blurred.find().mask, blurred.find(ss.RoiParams(prior="attention")).mask) > 0.9
+    coarse = ss.find_rois(field.rgb[::12, ::12], mpp=6)
+    assert "went by attention" in ss.explain(coarse, coarse.mask)
+
+
 @pytest.mark.parametrize("mpp", [0.3, 0.5, 1.0, 2.0])
 def test_an_unknown_scale_is_estimated_but_gives_no_areas(mpp):
     rgb = cv2.resize(ss.synthetic_field().rgb, None, None, 0.5 / mpp, 0.5 / mpp, cv2.INTER_AREA)
@@ -119,7 +126,7 @@ def test_adaptation_is_bounded_and_needs_evidence(low, spread, benign):
     votes = tumour.Votes(resemblance, zero, zero, zero + benign)
     shift = tumour.calibrate(votes, zero == 0, 0.5, 1, tumour.TumourParams()).shift
     assert abs(shift) < 2
-    if low + spread + benign < -1:
+    if low + spread + benign < -1.5:
         assert shift >= 0
     if spread < 2:
         assert shift <= 0

@@ -6,7 +6,7 @@ from stainsight.analysis.found import Found
 from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError
 from stainsight.core.filters import tissue_sample
-from stainsight.recognition.network import TISSUE_CLASSES
+from stainsight.recognition.network import CELLS_LOST_MPP, TISSUE_CLASSES
 from stainsight.recognition.tumour import NEUTRAL
 from stainsight.regions.runs import Runs
 
@@ -74,6 +74,8 @@ def _votes(found: Found, runs: Runs) -> list[str]:
     maps, weights = found.maps, found.params.tumour
     if found.tissue_classes is None:
         return []
+    if found.grid.mpp / found.grid.pixel_area**0.5 >= CELLS_LOST_MPP:
+        return ["Cells cannot be seen at this scale, so it went by attention."]
     seen = TISSUE_CLASSES[runs.commonest(found.tissue_classes, len(TISSUE_CLASSES))[0] - 1]
     disordered = runs.means(maps.shown_disorder)[0] > NEUTRAL
     attended = runs.means(maps.attention)[0] > NEUTRAL

@@ -20,13 +20,13 @@ from stainsight.recognition.network import CELLS_LOST_MPP
 _TUMOUR_WEIGHT, _EPITHELIUM_WEIGHT = 0.15, 0.3
 _SUREST = 0.003  # the least chance that the network is believed to give
 _DISORDER_WEIGHT, _ATTENTION_WEIGHT = 6.0, 5.0
-NEUTRAL = 0.4  # disorder and attention speak for tumour above this, and against it below
-_BENIGN_WEIGHT = 4.0
+NEUTRAL = 0.37  # disorder and attention speak for tumour above this, and against it below
+_BENIGN_WEIGHT = 3.5
 # Between these µm/px, squamous carcinoma comes to look like epidermis, which then counts less.
 _SQUAMOUS_FADES, _LEAST_SQUAMOUS = (1.3, 2.2), 0.2
 
-_SHIFT_RANGE = (-1.2, 1.8)
-_SOME_TUMOUR = (-1.0, 0.0)  # the log-odds of the likeliest twentieth: from none to some
+_SHIFT_RANGE = (-1.2, 1.9)
+_SOME_TUMOUR = (-1.5, -0.5)  # the log-odds of the likeliest twentieth: from none to some
 _TWO_KINDS = (2.0, 3.5)  # the spread of the votes: from one kind of tissue to two
 
 # Where cells stop being resolved, by µm/px or by their faintness, attention takes over.
