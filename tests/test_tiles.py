@@ -121,7 +121,9 @@ def test_an_image_that_a_model_must_enlarge_goes_through_tiles(big, stroma_model
     monkeypatch.setattr(layout, "TILE", 512)
     monkeypatch.setattr(layout, "LARGEST_SINGLE_TILE", 1024**2)
     coarse = big.rgb[::2, ::2][:, :384].copy()
-    plan = layout.plan_layout(*[ss.Grid(coarse.shape[:2], image_mpp=2)] * 2, 2, 0.25)
+    plan = layout.plan_layout(
+        *[ss.Grid(coarse.shape[:2], image_mpp=2)] * 2, 2, 0.25, with_model=True
+    )
     assert max(np.prod(place.pixels.shape) for place in plan.places()) <= 256**2
     monkeypatch.setenv("STAINSIGHT_THREADS", "1")
     monkeypatch.setattr("stainsight.analysis.source._SQUARE_COUNT", 4)

@@ -220,7 +220,9 @@ class Analysis:
                 self._cache.drop(stale)
             factor = feature_set_for(params, model).pixel_factor(self._full.image_mpp)
             full = replace(self._full, estimated_mpp=self._estimated_mpp(params, model))
-            layout = plan_layout(full, self.grid, params.resolution, factor)
+            layout = plan_layout(
+                full, self.grid, params.resolution, factor, with_model=model is not None
+            )
             return Survey(self._source, self.grid, layout, params, model, self._scheduler)
 
         return self._cache.get("survey", (params.of_maps, model), start)

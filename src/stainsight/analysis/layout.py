@@ -9,6 +9,7 @@ from stainsight.recognition.features import FINEST_MPP
 
 # In the pixels that are read, or in those of the features if the image must be enlarged for them.
 TILE, HALO = 2048, 256
+_MODEL_TILE_SHARE = 0.75  # features double a tile's memory, so a model's tiles are smaller
 LARGEST_SINGLE_TILE = 4096**2
 # Tiles start on multiples of this many working pixels, which keeps their pyramids in step.
 _PYRAMID_STEP = 64
@@ -35,6 +36,7 @@ class Layout:
     zoom: int  # pixels that are read, along one working pixel
     shrink: int  # working pixels along one of the maps'; 1 unless the maps would be too large
     enlargement: float  # feature pixels along one that is read, if that is more than 1
+    tile: float
 
     @property
     def is_single(self) -> bool:
@@ -43,7 +45,7 @@ class Layout:
 
     def places(self) -> list[Place]:
         """Every tile, row by row."""
-        side, halo = self._in_steps(TILE), self._in_steps(HALO)
+        side, halo = self._in_steps(self.tile), self._in_steps(HALO)
         if self.is_single:
             side = max(self.maps.shape)
         return [
@@ -63,7 +65,7 @@ class Layout:
         spans = self.maps.covering(shown)
         return self.maps.window(*(_widened(own.start, own.stop - own.start, halo) for own in spans))
 
-    def _in_steps(self, pixels: int) -> int:
+    def _in_steps(self, pixels: float) -> int:
         """A length on the maps, rounded to whole steps of the pyramid."""
         steps = max(round(pixels / self.enlargement / self.zoom / _PYRAMID_STEP), 1)
         return max(steps * _PYRAMID_STEP // self.shrink, 1)
@@ -75,7 +77,9 @@ class Layout:
         return Place(pixels, working, around, self.maps.window(*own))
 
 
-def plan_layout(full: Grid, results: Grid, resolution: float, feature_factor: float) -> Layout:
+def plan_layout(
+    full: Grid, results: Grid, resolution: float, feature_factor: float, *, with_model: bool
+) -> Layout:
     """`feature_factor` is the number of `full`'s pixels along one that features are measured in."""
     step = max(int(min(FINEST_MPP / full.mpp, feature_factor) + _STEP_SLACK), 1)
     zoom, shrink = max(round(resolution / (full.mpp * step)), 1), 1
@@ -84,7 +88,8 @@ def plan_layout(full: Grid, results: Grid, resolution: float, feature_factor: fl
     while math.prod(full.shape) > most * (step * zoom * shrink) ** 2:
         shrink *= 2
     maps = full.scaled(step * zoom * shrink)
-    return Layout(full.scaled(step), maps, zoom, shrink, max(step / feature_factor, 1))
+    tile = TILE * (_MODEL_TILE_SHARE if with_model else 1)
+    return Layout(full.scaled(step), maps, zoom, shrink, max(step / feature_factor, 1), tile)
 
 
 def _widened(start: int, side: int, halo: int) -> slice:

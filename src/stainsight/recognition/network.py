@@ -177,6 +177,7 @@ def _session(process: int) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.enable_mem_pattern = False  # it would keep a plan for every size of image
+    options.enable_cpu_mem_arena = False  # it would hold on to its peak, hundreds of megabytes
     options.log_severity_level = 3
     weights = resources.files("stainsight.recognition") / "builtin" / "tissue.onnx"
     return onnxruntime.InferenceSession(weights.read_bytes(), options, ["CPUExecutionProvider"])
