@@ -54,7 +54,7 @@ def test_tiled_and_untiled_rois_agree(big, fields, stroma_model, tiled, how):
     whole = ss.find_rois(big.rgb, mpp=0.5, **options)
     tiled()
     tiles = ss.find_rois(big.rgb, mpp=0.5, **options)
-    assert dice(tiles.mask, whole.mask) >= {"textons": 0.97, "hints": 0.98}.get(how, 0.99)
+    assert dice(tiles.mask, whole.mask) >= (0.97 if how == "textons" else 0.99)
 
 
 def test_a_further_hint_reads_no_tile_and_the_view_comes_first(big, tiled, reads):
