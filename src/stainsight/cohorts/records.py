@@ -39,8 +39,8 @@ class Review(BaseModel, frozen=True):
     status: ReviewStatus = "proposed"
     note: str = ""
     saves: int = 0
-    changed_px: float = 0
-    changed_fraction: float = 0
+    changed_px: float = 0.0
+    changed_fraction: float = 0.0
 
 
 class Record(BaseModel, frozen=True):
