@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from stainsight.core.errors import StainsightError
-from stainsight.core.threads import thread_count
+from stainsight.core.threads import on_one_thread, thread_count
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -41,7 +41,7 @@ def run_tasks(
             # Bound arguments stay whole; Dask would search loose ones for tasks. It starts with the
             # highest key.
             graph = {
-                f"{name}-{len(batch) - index:06}": (partial(task, item),)
+                f"{name}-{len(batch) - index:06}": (partial(on_one_thread, task, item),)
                 for index, item in enumerate(batch)
             }
             yield from dask.threaded.get(graph, list(graph), num_workers=threads)

@@ -87,6 +87,15 @@ def map_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> li
     return [results.pop(index) for index in range(len(items))]
 
 
+def on_one_thread(function: Callable[[Item], Result], item: Item) -> Result:
+    """Run one of several tasks that already fill the cores, without sharing out its parts."""
+    before, _this_thread.is_mapping = getattr(_this_thread, "is_mapping", False), True
+    try:
+        return function(item)
+    finally:
+        _this_thread.is_mapping = before
+
+
 def _popped(shared: deque[Item]) -> Iterator[Item]:
     """Each item goes to one of the threads that draw on `shared`."""
     with suppress(IndexError):
