@@ -3,6 +3,7 @@
 import tempfile
 from itertools import count
 from pathlib import Path
+from unittest.mock import patch
 
 import baselines
 import cv2
@@ -10,9 +11,10 @@ import fields
 import imagecodecs
 import numpy as np
 import tifffile
-from common import FIELD, arguments, command, in_turn, table, tissue
+from common import FIELD, arguments, command, in_turn, seconds, table, tissue
 
 import stainsight as ss
+from stainsight.analysis import layout
 from stainsight.core.grid import resample_labels
 
 TILE, MPP = 256, 0.25
@@ -82,10 +84,15 @@ def agreement(data):
     rgb = np.vstack(
         [np.hstack([np.rot90(parts[(y + x) % 3], y * x) for x in range(5)]) for y in range(5)]
     )
-    tiled, whole = ss.find_rois(ss.Slide([rgb], 0.5)), ss.find_rois(rgb, mpp=0.5)
-    yield "RoIs, tiled against untiled (Dice)", f"{ss.compare(tiled, whole.mask).dice:.3f}"
-    error = np.mean((np.asarray(tiled.stains.concentrations) - whole.stains.concentrations) ** 2)
-    yield "stains, tiled against untiled (dB)", float(-10 * np.log10(error + 1e-12))
+    for prior in ("tumour", "attention"):
+        params = ss.RoiParams(prior=prior)
+        tiled = ss.find_rois(rgb, params, 0.5)
+        with patch.object(layout, "LARGEST_SINGLE_TILE", rgb.size):
+            whole = ss.find_rois(rgb, params, 0.5)
+        yield (
+            f"tiled against untiled, `prior={prior}` (Dice)",
+            f"{ss.compare(tiled, whole.mask).dice:.3f}",
+        )
     train, test = (fields.load(data, "glas", split) for split in ("train", "test"))
     cases = [
         line.split(",") for line in (data / "roi/colon_glas/cases.csv").read_text().splitlines()
@@ -100,6 +107,20 @@ def agreement(data):
     single = [ss.find_rois(rgb, mpp=test.mpp, model=model).mask for rgb in images]
     yield f"error on a mosaic of one patient's {len(own)} fields", fields.means(joined, masks)[0]
     yield "error on the same fields one by one", fields.means(single, masks)[0]
+
+
+def teaching(data):
+    """Hints on 100 megapixels of tissue, once the first click has run."""
+    analysis = ss.Analysis(ss.Slide([tissue(data, (10_000, 10_000))], 0.5))
+    hints, view = np.zeros(analysis.grid.shape, np.int8), np.s_[1000:1250, 1000:1350]
+    analysis.find()
+    times = []
+    for count in range(4):
+        hints[1040 + 50 * count : 1050 + 50 * count, 1100:1160] = 1 if count % 2 else -1
+        in_view = seconds(lambda: analysis.preview(view, hints=hints))
+        times.append((in_view, in_view + seconds(lambda: analysis.find(hints=hints).labels)))
+    yield "the first hint", *(f"{time:.2f}" for time in times[0])
+    yield "a further hint", *(f"{time:.2f}" for time in np.median(times[1:], 0))
 
 
 def panning(paths):
@@ -124,7 +145,7 @@ def panning(paths):
 
 
 if __name__ == "__main__":
-    options = arguments(__doc__, ["scaling", "agreement", "panning"])
+    options = arguments(__doc__, ["scaling", "agreement", "teaching", "panning"])
     with tempfile.TemporaryDirectory() as scratch:
         rgb = tissue(options.data, (2048, 2048))
         paths = [write_slide(Path(scratch) / f"{side}.svs", rgb, side) for side in SIDES]
@@ -139,5 +160,7 @@ if __name__ == "__main__":
             table(head, scaling(options.data, paths, Path(scratch)))
         if "agreement" in options.only:
             table(["Agreement", ""], agreement(options.data))
+        if "teaching" in options.only:
+            table(["Seconds", "The part in view", "The whole slide"], teaching(options.data))
         if "panning" in options.only:
             table(["Gigapixels", "Panning with H and E, against the slide alone"], panning(paths))

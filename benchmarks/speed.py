@@ -14,45 +14,40 @@ import fields
 import numpy as np
 import shapely
 import tifffile
-from common import FIELD, arguments, command, every_map, in_turn, peak_bytes, table, tissue
-from skimage.color import rgb2hed
+from common import FIELD, arguments, command, every_map, in_turn, table, tissue
 from threadpoolctl import threadpool_limits
 
 import stainsight as ss
 from stainsight.regions.polygons import fill_polygons
 
+MPP = 0.5  # always given, since a finer estimate would leave the network less to do
 SIZES = {"256²": (256, 256), "1280×1024": FIELD, "4096²": (4096, 4096), "8192²": (8192, 8192)}
 
 
 def against_peers(data, model):
-    for name in list(SIZES)[:3]:
-        rgb = tissue(data, SIZES[name])
-        rounds = 201 if name == "256²" else 7
-        yield (
-            f"`separate`, {name}",
-            "`rgb2hed`",
-            in_turn([partial(ss.separate, rgb), partial(rgb2hed, rgb)], rounds),
-        )
     rgb, train = tissue(data, FIELD), fields.load(data, "glas", "train")
-    jobs = [lambda: every_map(ss.find_rois(rgb)), lambda: baselines.recipe(rgb)]
-    yield "`find_rois`, untrained", "the recipe", in_turn(jobs, 3)
+    jobs = [lambda: every_map(ss.find_rois(rgb, mpp=MPP)), lambda: baselines.recipe(rgb)]
+    yield "the first click", "the recipe", in_turn(jobs, 3)
     forest = baselines.train_forest(train.images, train.masks)
     jobs = [
-        lambda: every_map(ss.find_rois(rgb, model=model)),
+        lambda: every_map(ss.find_rois(rgb, mpp=MPP, model=model)),
         lambda: baselines.predict_forest(forest, baselines.forest_features(rgb)),
     ]
     yield "`find_rois`, `learned`", "Forest", in_turn(jobs, 3)
     images = [cv2.resize(image, FIELD[::-1]) for image in train.images]
     masks = [cv2.resize(mask, FIELD[::-1], interpolation=cv2.INTER_NEAREST) for mask in train.masks]
-    jobs = [lambda: ss.train(images, masks, 2), lambda: baselines.train_forest(images, masks)]
+    jobs = [
+        lambda: ss.train(images, masks, 2, mpp=MPP),
+        lambda: baselines.train_forest(images, masks),
+    ]
     yield "`train`, 20 fields", "Forest", in_turn(jobs, 1)
-    analysis, hints = ss.Analysis(rgb), strokes(FIELD, 10)
+    analysis, hints = ss.Analysis(rgb, MPP), strokes(FIELD, 10)
 
     def one_more_stroke():
         hints[500:520, 600:620] = -1 if hints[500, 600] > 0 else 1
         return analysis.find(hints=hints).labels
 
-    jobs = [one_more_stroke, lambda: ss.find_rois(rgb, hints=hints).labels]
+    jobs = [one_more_stroke, lambda: ss.find_rois(rgb, mpp=MPP, hints=hints).labels]
     yield "a refit after one more stroke", "a cold run", in_turn(jobs, 15)
     imports = [sys.executable, "-c", "import numpy, scipy.ndimage"]
     jobs = [lambda: command("--help"), lambda: subprocess.run(imports, check=True)]
@@ -67,22 +62,22 @@ def strokes(shape, count):
 
 
 def features(rgb, model, folder):
-    found, shape = ss.find_rois(rgb), rgb.shape[:2]
+    found, shape = ss.find_rois(rgb, mpp=MPP), rgb.shape[:2]
     truth, hints = np.roll(found.labels, 9, 0), strokes(shape, 10)
     centres = np.random.default_rng(0).uniform(0, shape[::-1], (10_000, 2))
     polygons = shapely.buffer(shapely.points(centres), shape[0] / 300)
-    early = {"stains.smoothing": [0.5, 1, 2]}
+    hundred = {"threshold": np.linspace(0.1, 0.9, 10), "smoothing": range(10)}
     return {
         "`separate`": lambda: ss.separate(rgb),
-        "`find_rois`": lambda: every_map(ss.find_rois(rgb)),
-        "with a model": lambda: every_map(ss.find_rois(rgb, model=model)),
-        "with hints": lambda: every_map(ss.find_rois(rgb, hints=hints)),
-        "`train`, one image": lambda: ss.train([rgb], [truth]),
+        "`find_rois`": lambda: every_map(ss.find_rois(rgb, mpp=MPP)),
+        "with a model": lambda: every_map(ss.find_rois(rgb, mpp=MPP, model=model)),
+        "with hints": lambda: every_map(ss.find_rois(rgb, mpp=MPP, hints=hints)),
+        "`train`, one image": lambda: ss.train([rgb], [truth], mpp=MPP),
         "`compare`": lambda: ss.compare(found.labels, truth),
         "`measure`": lambda: ss.measure(found),
         "`export_rois`": lambda: ss.export_rois(found, folder / "a", overwrite=True),
         "filling 10,000 polygons": lambda: fill_polygons(polygons, found.grid),
-        "sweep of 3 early values": lambda: ss.sweep(rgb, early, truth),
+        "a sweep of 100 points": lambda: ss.sweep(rgb, hundred, truth, mpp=MPP),
     }
 
 
@@ -91,11 +86,9 @@ def library(data, model, folder):
     for shape in SIZES.values():
         rgb = tissue(data, shape)
         for name, job in features(rgb, model, folder).items():
-            (time,) = in_turn([job], 7 if shape[0] < 2000 else 2)
+            (time,) = in_turn([job], 7 if shape[0] < 2000 else 1)
             pixels = shape[0] * shape[1]
-            cells.setdefault(name, []).append(
-                f"{1e9 * time / pixels:.1f} ({peak_bytes(job) / pixels:.0f})"
-            )
+            cells.setdefault(name, []).append(f"{1e9 * time / pixels:.1f}")
     return ([name, *row] for name, row in cells.items())
 
 
@@ -106,15 +99,15 @@ def commands(data, model, folder):
         image, mask, out = (
             folder / "a.tif",
             folder / "mask.tif",
-            ("-o", folder / "out", "--overwrite"),
+            ("-o", folder / "out", "--overwrite", "--mpp", MPP),
         )
         tifffile.imwrite(image, rgb := tissue(data, shape))
-        tifffile.imwrite(mask, ss.find_rois(rgb).labels)
+        tifffile.imwrite(mask, ss.find_rois(rgb, mpp=MPP).labels)
         for name, words in {
             "separate": ["separate", image, *out],
             "find": ["find", image, *out],
             "find --model": ["find", image, "--model", folder / "model", *out],
-            "train": ["train", image, mask, "-o", folder / "new", "--overwrite"],
+            "train": ["train", image, mask, "-o", folder / "new", *out[2:]],
             "evaluate": ["evaluate", image, mask, *out],
             "sweep": ["sweep", image, mask, "--vary", "threshold=0.1:0.9:9", *out],
         }.items():
@@ -124,7 +117,7 @@ def commands(data, model, folder):
 
 
 def two_cores(data, model):
-    rgb, cores = tissue(data, SIZES["4096²"]), os.cpu_count()
+    rgb, cores = tissue(data, SIZES["8192²"]), os.cpu_count()
 
     def on(count, job):
         os.environ["STAINSIGHT_THREADS"] = str(count)
@@ -133,7 +126,7 @@ def two_cores(data, model):
             job()
 
     for name, job in list(features(rgb, model, None).items())[:3]:
-        one, two = in_turn([partial(on, 1, job), partial(on, 2, job)])
+        one, two = in_turn([partial(on, 1, job), partial(on, 2, job)], 2)
         yield name, f"{one / two:.2f}×"
     on(cores, lambda: None)
 
@@ -142,7 +135,7 @@ if __name__ == "__main__":
     options = arguments(__doc__, ["peers", "library", "commands", "cores", "runs", "widgets"])
     data, parts = options.data, options.only
     lessons = [ss.synthetic_field(seed=seed) for seed in range(2)]
-    model = ss.train([field.rgb for field in lessons], [field.tumour for field in lessons])
+    model = ss.train([field.rgb for field in lessons], [field.tumour for field in lessons], mpp=MPP)
     with tempfile.TemporaryDirectory() as scratch:
         if "peers" in parts:
             rows = (
@@ -152,13 +145,13 @@ if __name__ == "__main__":
             table(["Job", "Against", "Faster by"], rows)
         if "library" in parts:
             table(
-                ["Library: ns a pixel (peak bytes a pixel)", *SIZES],
+                ["Library: ns a pixel", *SIZES],
                 library(data, model, Path(scratch)),
             )
         if "commands" in parts:
             table(["Command: seconds (peak MB)", *SIZES], commands(data, model, Path(scratch)))
     if "cores" in parts:
-        table(["4096²", "Two cores against one"], two_cores(data, model))
+        table(["8192²", "Two cores against one"], two_cores(data, model))
     if "runs" in parts:
         import_module("widgets").memory_over_runs(data)
     if "widgets" in parts:

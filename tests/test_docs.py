@@ -1,10 +1,12 @@
 import doctest
 import importlib
+import inspect
 import re
 from pathlib import Path
 
 import pytest
 
+import stainsight as ss
 from stainsight.cli import main
 
 ROOT = Path(__file__).parent.parent
@@ -44,3 +46,19 @@ def test_links_lead_somewhere():
     ]
     assert links
     assert [link for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_every_public_name_documents_its_parameters_and_result():
+    lacking = []
+    for name in ss.__all__:
+        public = getattr(ss, name)
+        text = inspect.getdoc(public) or ""
+        sections = set(re.findall(r"^(\w+)\n---+$", text, re.M))
+        if inspect.isfunction(public):
+            signature = inspect.signature(public)
+            lacking += [f"{name}: {own}" for own in signature.parameters if own not in text]
+            if signature.return_annotation is not None and "Returns" not in sections:
+                lacking.append(f"{name}: Returns")
+        if callable(public) and not sections:
+            lacking.append(name)
+    assert lacking == []

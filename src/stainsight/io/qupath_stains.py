@@ -15,7 +15,23 @@ _QUPATH_NAMES = {"hematoxylin": "Hematoxylin", "eosin": "Eosin", "DAB": "DAB"}
 
 
 def read_stains(path: str | Path) -> StainParams:
-    """Parameters with the vectors and background of a QuPath stain file."""
+    """Read the vectors and background of a QuPath stain file.
+
+    Parameters
+    ----------
+    path : str or Path
+        JSON as QuPath's `setColorDeconvolutionStains` takes it.
+
+    Returns
+    -------
+    StainParams
+        With `vectors`, one row of red, green and blue optical density a stain, and `background`.
+
+    Raises
+    ------
+    StainsightError
+        If the file is not in that format, or names stains other than H&E, H-DAB or H&E-DAB.
+    """
     with naming(path):
         document = parse_json(read_bytes(path, 2**20))
         if not is_qupath_stains(document):
@@ -24,7 +40,22 @@ def read_stains(path: str | Path) -> StainParams:
 
 
 def write_stains(path: str | Path, stains: Stains, *, overwrite: bool = False) -> None:
-    """Write the vectors and background for QuPath."""
+    """Write the vectors and background for QuPath's `setColorDeconvolutionStains`.
+
+    Parameters
+    ----------
+    path : str or Path
+        The JSON file to write.
+    stains : Stains
+        A result of `separate`.
+    overwrite : bool
+        Whether an existing file may be replaced.
+
+    Raises
+    ------
+    StainsightError
+        If the file exists, or cannot be written.
+    """
     document = {"Name": "stainsight"}
     for number, (name, vector) in enumerate(zip(stains.names, stains.vectors, strict=True), 1):
         document[f"Stain {number}"] = _QUPATH_NAMES[name]

@@ -27,7 +27,7 @@ WHITE = (255, 255, 255)
 _BLOCK = 16  # the sides of its input are multiples of this, and each block gives 2×2 outputs
 _MOST_ENLARGEMENT = 1.5
 # In blocks. Pieces bound the memory of a run, and their margin covers the network's reach.
-_LARGEST_PIECE, _SMALLEST_PIECE, _MARGIN = 56, 16, 4
+_LARGEST_PIECE, _SMALLEST_PIECE, _MARGIN = 36, 16, 4
 _LOCK = threading.Lock()
 
 _SCALES = 0.3 * 2 ** (np.arange(11) / 2)  # the µm/px that the scale head chooses among
