@@ -7,7 +7,6 @@ import statistics
 import subprocess
 import sys
 import time
-import tracemalloc
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
@@ -53,15 +52,6 @@ def in_turn(jobs: Sequence[Callable[[], object]], rounds: int = 5) -> list[float
     """Each job's median time, warm, with the jobs taking turns."""
     times = [[seconds(job) for job in jobs] for _ in range(rounds + 1)][1:]
     return [statistics.median(own) for own in zip(*times, strict=True)]
-
-
-def peak_bytes(job: Callable[[], object]) -> int:
-    """The most that numpy, numba and OpenCV's results held at once during a job."""
-    tracemalloc.start()
-    job()
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    return peak
 
 
 def peak_megabytes() -> float:

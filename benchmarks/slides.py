@@ -115,8 +115,8 @@ def teaching(data):
     hints, view = np.zeros(analysis.grid.shape, np.int8), np.s_[1000:1250, 1000:1350]
     analysis.find()
     times = []
-    for count in range(4):
-        hints[1040 + 50 * count : 1050 + 50 * count, 1100:1160] = 1 if count % 2 else -1
+    for turn in range(4):
+        hints[1040 + 50 * turn : 1050 + 50 * turn, 1100:1160] = 1 if turn % 2 else -1
         in_view = seconds(lambda: analysis.preview(view, hints=hints))
         times.append((in_view, in_view + seconds(lambda: analysis.find(hints=hints).labels)))
     yield "the first hint", *(f"{time:.2f}" for time in times[0])

@@ -75,7 +75,7 @@ def test_a_full_feature_cache_changes_no_result(big, tiled, monkeypatch):
     tiled()
     hints, part = hints_on(big)[:, :1024], big.rgb[:, :1024]
     roomy = ss.find_rois(part, mpp=0.5, hints=hints).mask
-    monkeypatch.setattr(survey, "FEATURE_CACHE_BYTES", 2_000_000)
+    monkeypatch.setattr(survey, "FEATURE_CACHE_BYTES", 500_000)
     np.testing.assert_array_equal(ss.find_rois(part, mpp=0.5, hints=hints).mask, roomy)
 
 

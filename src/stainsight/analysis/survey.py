@@ -27,8 +27,8 @@ from stainsight.recognition.examples import Examples
 from stainsight.recognition.model import Model
 from stainsight.stains.result import Stains
 
-# The features of about 190 megapixels of tissue. Beyond that, tiles are measured again.
-FEATURE_CACHE_BYTES = 2**30
+# The features of about 400 megapixels of tissue. Beyond that, tiles are measured again.
+FEATURE_CACHE_BYTES = 2**29
 
 
 @dataclass(frozen=True, eq=False)

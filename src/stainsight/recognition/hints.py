@@ -30,7 +30,8 @@ _ONE_CLASS, _PRIOR_HOLDS, _PRIOR_FAILS = (0.9, 2.4), (0.9, 2.0), (0.55, 1.5)
 _NO_PRIOR = (0.0, 0.7)
 _TYPICAL_SQUARED_DISTANCE = 1.7
 _FARTHEST = 4.0  # in standard deviations, so that no one feature rules a distance
-_LEVELS = 127
+_AXES, _LEVELS, _LEVEL = 80, 127, 0.02  # the last is the distance that one level stands for
+_BAND = 2048  # blocks at a time
 _NOISE = 0.05
 _LEAST_AGREEMENT = 0.55  # Dice between the prior and what strokes make of it
 _LEAST_MARKED = 0.1
@@ -39,26 +40,31 @@ _STEEPNESS = 1.5
 
 @dataclass(frozen=True, eq=False)
 class Metric:
-    """The mean and scale that put two blocks of one image's tissue a standard distance apart."""
+    """Puts two blocks of one image's tissue a standard distance apart, in a few dozen bytes each.
 
-    mean: Array
-    scale: Array
+    The features are much alike, so their principal axes keep nearly all of a distance. That makes
+    a slide's worth small enough to keep, and quick to compare with strokes.
+    """
 
-    @property
-    def step(self) -> float:
-        """The distance that one level of an embedded feature stands for."""
-        return _FARTHEST / len(self.mean) ** 0.5 / _LEVELS
+    mean: Array  # (F,)
+    spread: Array  # (F,)
+    axes: Array  # (n, F), orthonormal
+    gain: float  # from standard scores along the axes to levels
 
     def embed(self, features: Array) -> Array:
-        """(F, ...) features in one byte each, so that a slide's worth can be kept."""
-        result = np.empty(features.shape, np.int8)
-        gains = 1 / (self.scale * self.step)
-        for start, stop in bands(len(features), 16):
-            own = (slice(start, stop), *[None] * (features.ndim - 1))
-            levels = features[start:stop] - self.mean[own]
-            levels *= gains[own]
-            result[start:stop] = np.rint(levels.clip(-_LEVELS, _LEVELS, out=levels), out=levels)
-        return result
+        """(n, ...) int8 from (F, ...)."""
+        flat = features.reshape(len(features), -1)
+        result = np.empty((len(self.axes), flat.shape[1]), np.int8)
+        for start, stop in bands(flat.shape[1], _BAND):
+            z = flat[:, start:stop] - self.mean[:, None]
+            z /= self.spread[:, None]
+            levels = self.gain * (self.axes @ z.clip(-_FARTHEST, _FARTHEST, out=z))
+            result[:, start:stop] = np.rint(levels.clip(-_LEVELS, _LEVELS))
+        return result.reshape(-1, *features.shape[1:])
+
+    def restore(self, embedded: Array) -> Array:
+        """(blocks, F) features from (blocks, n), as far as the axes hold them."""
+        return embedded @ self.axes / self.gain * self.spread + self.mean
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +81,7 @@ class Correction:
         """(K, rows, columns) on the scale of strokes, from (F, rows, columns)."""
         flat = embedded.reshape(len(embedded), -1)
         change = np.empty((len(self.coefficients), flat.shape[1]), np.float32)
-        for start, stop in bands(flat.shape[1], 2048):
+        for start, stop in bands(flat.shape[1], _BAND):
             alike = _similarity(self.centres, flat[:, start:stop], self.falloff)
             change[:, start:stop] = self.coefficients @ alike
         return change.reshape(-1, *embedded.shape[1:])
@@ -88,10 +94,12 @@ class Correction:
 
 def fit_metric(sample: Array) -> Metric:
     """From (n, F) features of an image's tissue."""
-    spread = sample.std(0) + 1e-3
-    apart = (((sample - np.roll(sample, len(sample) // 3, 0)) / spread) ** 2).sum(1)
+    mean, spread = sample.mean(0), sample.std(0) + 1e-3
+    z = (sample - mean) / spread
+    axes = np.linalg.eigh(z.T @ z)[1][:, -_AXES:].T.copy()
+    apart = ((z - np.roll(z, len(z) // 3, 0)) ** 2).sum(1)
     scale = max(float(np.median(apart)), 1) / _TYPICAL_SQUARED_DISTANCE
-    return Metric(sample.mean(0), spread * scale**0.5)
+    return Metric(mean, spread, axes, 1 / (scale**0.5 * _LEVEL))
 
 
 def prior_leans(prior: Array, class_count: int) -> Array:
@@ -107,7 +115,7 @@ def stroke_examples(embedded: Array, metric: Metric, leans: Array, shares: Array
     unaltered = np.zeros(len(blocks), bool)
     chosen = one_image([Examples(blocks, labels, share.astype(np.float16), believed, unaltered)])
     levels = embedded.reshape(len(embedded), -1).take(chosen.features, 1).T
-    features = levels * (metric.scale * metric.step) + (1 - CENTRING) * metric.mean
+    features = metric.restore(levels) - CENTRING * metric.mean
     return replace(chosen, features=features.astype(np.float16, order="C"))
 
 
@@ -144,7 +152,7 @@ def fit_correction(
     overruled = any(not own.leans.any() for own in images)
     replaces_prior = not trained_prior and (overruled or _outgrown(labels, leans))
     trust, falloff = _NO_PRIOR if replaces_prior else _regime(labels, leans)
-    falloff *= metric.step**2
+    falloff *= _LEVEL**2
     centres = metric.embed((marked.features + CENTRING * metric.mean).T).T.astype(np.float32)
     noise = _NOISE / np.maximum(marked.weights.astype(np.float32), _LEAST_MARKED)
     gram = _similarity(centres, centres.T, falloff) + np.diag(noise)
