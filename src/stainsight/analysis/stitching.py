@@ -8,6 +8,7 @@ from stainsight.analysis.layout import Place
 from stainsight.analysis.maps import Maps
 from stainsight.core.arrays import Array
 from stainsight.core.grid import Grid, resample_planes
+from stainsight.core.memory import sparse_zeros
 from stainsight.recognition.evidence import RULED_OUT
 from stainsight.recognition.textons import FAR
 
@@ -66,7 +67,7 @@ class Stitcher:
 
     def _start_again(self, like: Maps) -> None:
         for name, plane in like.planes().items():
-            fresh = np.zeros((*plane.shape[:-2], *self._grid.shape), plane.dtype)
+            fresh = sparse_zeros((*plane.shape[:-2], *self._grid.shape), plane.dtype)
             if name in _SKIPPED:
                 fresh[:] = _SKIPPED[name]
             for place in self._filled:

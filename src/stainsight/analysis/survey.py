@@ -29,6 +29,7 @@ from stainsight.stains.result import Stains
 
 # The features of about 400 megapixels of tissue. Beyond that, tiles are measured again.
 FEATURE_CACHE_BYTES = 2**29
+_TILES_A_RELEASE = 6  # memory that is handed back costs time to get again
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,8 +196,8 @@ class Survey:
                 self._edits_seen[place] = self._checksum(place, visit)
             yield place, embedded
             visit.report(f"tile {count} of {len(places)}", count / len(places))
-        if len(places) > 1:
-            release_freed_memory()
+            if count > 1 and (count % _TILES_A_RELEASE == 0 or count == len(places)):
+                release_freed_memory()
 
     def _is_done(self, place: Place, visit: Visit) -> bool:
         return self._edits_seen.get(place) == self._checksum(place, visit)
