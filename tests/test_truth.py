@@ -7,7 +7,7 @@ from skimage.measure import label
 import stainsight as ss
 from stainsight.cli import main
 from stainsight.regions.annotations import Outline
-from stainsight.regions.truth import class_marks, present_classes, truth_marks
+from stainsight.regions.truth import class_marks, truth_marks
 
 GRID = ss.Grid((1, 5))
 
@@ -30,14 +30,12 @@ def test_values_and_colours_become_classes():
     colours = np.uint8([[[255, 0, 0], [0, 0, 255], [0, 0, 0], [9, 9, 9], [255, 0, 0]]])
     marks = class_marks(colours, GRID, {"#FF0000": 1, "#0000ff": 2}, ignore="#090909")
     assert marks.tolist() == [[1, 2, -1, 0, 1]]
-    assert present_classes(colours, ["#ff0000", "#00ff00", 0]) == {"#ff0000", 0}
 
 
 def test_an_outline_inside_another_keeps_its_own_class():
     truth = outlines(Tumor=(1, 0, 2, 1), Stroma=(0, 0, 4, 1), Fold=(3, 0, 4, 1))
     marks = class_marks(truth, GRID, {"tumor": 1, "Stroma": 2, "Absent": 3}, ignore="Fold")
     assert marks.tolist() == [[2, 1, 2, 0, -1]]
-    assert present_classes(truth, ["TUMOR", "Absent"]) == {"TUMOR"}
     choice = ss.ClassChoice({"Tumor": "tumour", "Fold": "other"}, within="Stroma")
     assert choice.classes == ("tumour", "other")
     assert choice.marks(truth, GRID).tolist() == [[-1, 1, -1, 2, 0]]

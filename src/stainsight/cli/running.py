@@ -1,5 +1,6 @@
 """What the commands share: turning options into a job, and saying how a run goes."""
 
+import math
 import sys
 import threading
 from collections.abc import Iterable, Iterator, Sequence
@@ -87,7 +88,7 @@ def follow(listing: Listing, outcomes: Iterable[Outcome]) -> Tally:
             tally.fail(outcome.error)
         else:
             tally.done.append(outcome)
-        if not on_terminal and count < total and not count % -(-total // 10):
+        if not on_terminal and count < total and count % math.ceil(total / 10) == 0:
             say(f"{count} of {total}")
     return tally
 

@@ -21,7 +21,7 @@ from stainsight.cohorts.report import pooled_classes, review_sentence
 from stainsight.cohorts.runner import run_cohort
 from stainsight.core.grid import check_mpp
 from stainsight.evaluation.class_scores import ClassScores
-from stainsight.evaluation.markup import readable
+from stainsight.evaluation.html_tables import readable
 from stainsight.evaluation.overlay import overlay
 from stainsight.evaluation.scores import SCORE_TITLES, Scores, mean_scores, percent
 from stainsight.evaluation.scores import compare as compare_result
@@ -84,10 +84,8 @@ def evaluate(
         return 1
     if output:
         scoring.write_evaluation(output, job, scored, tally.problems)
-    scores, by_class = (
-        [own.scores for own in scored],
-        pooled_classes(own.by_class for own in scored),
-    )
+    scores = [own.scores for own in scored]
+    by_class = pooled_classes(own.by_class for own in scored)
     if as_json:
         rows = [case.row() for case in scored]
         _print_json(mean_scores(scores), rows, by_class, tally.problems, job.settings())
@@ -115,10 +113,8 @@ def compare(
     if not (agreements := list(comparison.agreements.values())):
         return 1
     rows = [{"image": name, **own.as_dict()} for name, own in comparison.agreements.items()]
-    scores, by_class = (
-        [own.scores for own in agreements],
-        pooled_classes(a.classes for a in agreements),
-    )
+    scores = [own.scores for own in agreements]
+    by_class = pooled_classes(own.classes for own in agreements)
     others = {key: _spread(rows, key) for key in _OTHER_TITLES if any(key in row for row in rows)}
     if as_json:
         settings = {"software": software(), "mpp": mpp, "classes": dataclasses.asdict(choice)}

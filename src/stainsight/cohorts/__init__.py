@@ -1,1 +1,1 @@
-"""Folders of images, on Dask."""
+"""Folders of images and of their results: resumable runs, scores and projects."""

@@ -20,7 +20,7 @@ from stainsight.io.versioned import NewerVersionError, parse_json, stamped, unst
 RECORD = ".run.json"
 _KIND, _VERSION = "run", 2
 _LARGEST_RECORD = 2**24
-_BLOCK, _BLOCKS = 2**20, 16  # a checksum reads this much of a file, evenly spread
+_PIECE_BYTES, _PIECES = 2**20, 16  # a checksum reads this much of a file, evenly spread
 
 ReviewStatus = Literal["proposed", "reviewed", "flagged"]
 
@@ -117,7 +117,9 @@ def read_record(path: str | Path, like: Record | None = None) -> Record | None:
     if like is not None and content.get("settings") == like.settings:
         content["settings"] = like.settings
     try:
-        return Record.model_validate(_from_first(content) if document["version"] == 1 else content)
+        return Record.model_validate(
+            _from_version_1(content) if document["version"] == 1 else content
+        )
     except (ValidationError, KeyError, TypeError, AttributeError):
         return None
 
@@ -182,9 +184,9 @@ def checksum(path: Path) -> str | None:
         return None
     size, value = path.stat().st_size, 0
     with path.open("rb") as file:
-        for start in range(0, size, max(_BLOCK, size // _BLOCKS)):
+        for start in range(0, size, max(_PIECE_BYTES, size // _PIECES)):
             file.seek(start)
-            value = zlib.crc32(file.read(_BLOCK), value)
+            value = zlib.crc32(file.read(_PIECE_BYTES), value)
     return f"{value:08x}"
 
 
@@ -193,7 +195,7 @@ def without_nan(values: Mapping[str, Any]) -> dict[str, Any]:
     return {k: None if isinstance(v, float) and math.isnan(v) else v for k, v in values.items()}
 
 
-def _from_first(content: dict[str, Any]) -> dict[str, Any]:
+def _from_version_1(content: dict[str, Any]) -> dict[str, Any]:
     """Version 1 knew its outputs by their sizes alone."""
     stem = content["image"].rpartition("/")[2]
     outputs = {name.removeprefix(stem): (size, None) for name, size in content["sizes"].items()}

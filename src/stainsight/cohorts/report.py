@@ -12,7 +12,7 @@ from typing import Any
 
 from stainsight.evaluation.class_scores import ClassScores
 from stainsight.evaluation.colours import OUTCOME_COLOURS, outcome_names
-from stainsight.evaluation.markup import html_table
+from stainsight.evaluation.html_tables import html_table
 from stainsight.evaluation.scores import SCORE_TITLES, Scores, mean_scores, percent
 
 _MOST_PICTURES = 300  # about 60 MB, which a browser still opens

@@ -128,9 +128,8 @@ def cases_to_evaluate(
         if case.name in records and case.image.exists() and records[case.name].is_from(case.image):
             folder.relink(case, records[case.name])
     stored = {name for name, own in records.items() if own.review.saves or not only_corrected}
-    return replace(job, project=folder.path, stored=frozenset(stored)), replace(
-        listing, inputs=cases
-    )
+    job = replace(job, project=folder.path, stored=frozenset(stored))
+    return job, replace(listing, inputs=cases)
 
 
 def scored_cases(outcomes: Sequence[Outcome]) -> list[Scored]:
@@ -150,9 +149,10 @@ def check_evaluation(output: Path, job: Job, names: Sequence[str]) -> None:
     repeated = job.overwrite
     if not repeated and is_our_table(output / SCORES):
         rows, known = read_table(output / SCORES), set(names)
-        repeated = all({row["image"], row["image"][1:]} & known for row in rows) and all(
-            row["settings"] == settings_cell(job.settings()) for row in rows[:1]
-        )
+        # A name that looks like a formula was written with a quote in front.
+        same_images = all({row["image"], row["image"].removeprefix("'")} & known for row in rows)
+        same_settings = not rows or rows[0]["settings"] == settings_cell(job.settings())
+        repeated = same_images and same_settings
     for name in (SCORES, REPORT):
         refuse_existing(output / name, overwrite=repeated)
 

@@ -1,4 +1,4 @@
-"""Smoothing at a cost that does not grow with its width."""
+"""Filters and other small operations on maps and masks, which the stages share."""
 
 import cv2
 import numpy as np

@@ -130,13 +130,10 @@ def resample(image: Array, shape: tuple[int, ...], *, sharp: bool = False) -> Ar
     if image.shape[:2] == shape[:2]:
         return image
     zoom = math.sqrt(shape[0] * shape[1] / (image.shape[0] * image.shape[1]))
-    method = (
-        cv2.INTER_AREA
-        if zoom < 0.9
-        else cv2.INTER_CUBIC
-        if sharp and zoom > 1.3
-        else cv2.INTER_LINEAR
-    )
+    if zoom < 0.9:
+        method = cv2.INTER_AREA
+    else:
+        method = cv2.INTER_CUBIC if sharp and zoom > 1.3 else cv2.INTER_LINEAR
     return cv2.resize(image, (shape[1], shape[0]), interpolation=method)
 
 
@@ -189,6 +186,6 @@ def check_mpp(mpp: float | None) -> None:
         )
 
 
-def credible_mpp(mpp: float | None, coarsest: float = 10) -> float | None:
+def credible_mpp(mpp: float | None, coarsest: float) -> float | None:
     """A recorded scale, unless it is a print size such as 72 dpi."""
     return mpp if mpp is not None and MPP_RANGE[0] <= mpp <= coarsest else None

@@ -20,7 +20,7 @@ from stainsight.evaluation.class_scores import (
     merged_classes,
 )
 from stainsight.evaluation.colours import FALSE_ALARM
-from stainsight.evaluation.markup import html_table
+from stainsight.evaluation.html_tables import html_table
 from stainsight.evaluation.scores import (
     SCORE_TITLES,
     RegionCounts,

@@ -9,7 +9,7 @@ import numpy as np
 
 from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError
-from stainsight.evaluation.markup import html_table
+from stainsight.evaluation.html_tables import html_table
 from stainsight.evaluation.scores import SCORE_TITLES, Scores, cohen_kappa, percent, row_bands
 from stainsight.regions.classes import folded_name
 

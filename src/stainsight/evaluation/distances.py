@@ -16,7 +16,7 @@ from stainsight.core.errors import StainsightError
 from stainsight.core.grid import Grid, resample_labels
 from stainsight.core.threads import kernel
 from stainsight.regions.contours import Contours
-from stainsight.regions.runs import Runs
+from stainsight.regions.pixel_runs import Runs
 
 _MOST_VERTICES = 10_000
 _FARTHEST = 1e8

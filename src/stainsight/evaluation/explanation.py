@@ -8,7 +8,7 @@ from stainsight.core.errors import StainsightError
 from stainsight.core.filters import tissue_sample
 from stainsight.recognition.network import CELLS_LOST_MPP, TISSUE_CLASSES
 from stainsight.recognition.tumour import NEUTRAL
-from stainsight.regions.runs import Runs
+from stainsight.regions.pixel_runs import Runs
 
 # A smaller ratio to the rest of the tissue is not worth a mention.
 _NOTICEABLE = 1.15

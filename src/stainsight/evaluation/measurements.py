@@ -11,10 +11,10 @@ from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError
 from stainsight.core.threads import map_threads
 from stainsight.evaluation import distances
-from stainsight.evaluation.markup import html_table
+from stainsight.evaluation.html_tables import html_table
 from stainsight.regions.classes import folded_name
 from stainsight.regions.contours import Contours
-from stainsight.regions.runs import Runs
+from stainsight.regions.pixel_runs import Runs
 
 AREA_COLUMNS = (
     *("regions", "tissue_area_px", "roi_area_px", "tissue_area_um2", "roi_area_um2"),

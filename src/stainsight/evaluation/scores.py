@@ -12,7 +12,7 @@ from stainsight.core.arrays import Array, as_mask
 from stainsight.core.threads import bands, kernel
 from stainsight.evaluation.alignment import result_grid
 from stainsight.evaluation.colours import FALSE_ALARM, MISS
-from stainsight.evaluation.markup import html_table
+from stainsight.evaluation.html_tables import html_table
 from stainsight.regions.annotations import Annotations
 from stainsight.regions.labels import label_regions
 from stainsight.regions.truth import mask_signs, truth_marks

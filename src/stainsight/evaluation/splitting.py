@@ -11,7 +11,7 @@ from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError
 from stainsight.core.grid import Grid, resample_labels
 from stainsight.evaluation.distances import as_line
-from stainsight.regions.runs import Runs
+from stainsight.regions.pixel_runs import Runs
 
 DEFAULT_NECK = 0.6
 # In µm. A bulge narrower than three or four nuclei is no nest.

@@ -50,6 +50,18 @@ def report_error(error: BaseException) -> None:
         notification_manager.receive_error(type(error), error, error.__traceback__)
 
 
+def guarded(action: Callable[[], object]) -> Callable[..., None]:
+    """A slot in which bad input becomes a notification."""
+
+    def slot(*_: object) -> None:
+        try:
+            action()
+        except StainsightError as error:
+            report_error(error)
+
+    return slot
+
+
 class Jobs(QObject):
     """Runs `work(progress)` on a thread, then `done(result)` on the UI thread.
 

@@ -20,7 +20,7 @@ from stainsight.core.cache import Progress
 from stainsight.core.errors import StainsightError
 from stainsight.napari.brush import Tool
 from stainsight.napari.canvas import focus_canvas
-from stainsight.napari.jobs import report_error, tell
+from stainsight.napari.jobs import guarded, tell
 from stainsight.napari.workbench import Workbench
 from stainsight.regions.choice import ClassChoice
 from stainsight.workflows.work import TruthFile
@@ -98,7 +98,7 @@ class Study:
             "PageDown": lambda: self.step(1),
             "PageUp": lambda: self.step(-1),
         }.items():
-            viewer.bind_key(key, _key_slot(action), overwrite=True)
+            viewer.bind_key(key, guarded(action), overwrite=True)
         cases, self.truths = project.cases(), project.truths()
         if any(case.status == "new" for case in cases):
             self.run()
@@ -389,17 +389,7 @@ class Study:
         self._list(self.cases)
 
     def _wait_for_saves(self) -> None:
-        self._saver.submit(int).result()
-
-
-def _key_slot(action: Callable[[], None]) -> Callable[[Any], None]:
-    def slot(viewer: Any) -> None:
-        try:
-            action()
-        except StainsightError as error:
-            report_error(error)
-
-    return slot
+        self._saver.submit(lambda: None).result()  # it has one thread, so this comes after them
 
 
 def _report(problems: list[str]) -> None:

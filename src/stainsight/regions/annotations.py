@@ -13,6 +13,7 @@ from shapely.affinity import affine_transform
 from stainsight.core.arrays import Array, check_size
 from stainsight.core.errors import StainsightError
 from stainsight.core.grid import Grid
+from stainsight.regions.classes import folded_name
 from stainsight.regions.polygons import fill_polygons
 
 UNCLASSIFIED = "Unclassified"
@@ -140,13 +141,13 @@ class Annotations:
         return marks
 
     def _named(self, names: list[str], missing_ok: bool) -> tuple[Outline, ...]:
-        present = {_folded(name) for name in self.classes}
-        missing = [name for name in names if _folded(name) not in present]
+        present = {folded_name(name) for name in self.classes}
+        missing = [name for name in names if folded_name(name) not in present]
         if missing and not missing_ok:
             listed = ", ".join(self.classes) or "none"
             raise StainsightError(f"There is no class {missing[0]!r}. The classes are: {listed}.")
-        wanted = {_folded(name) for name in names}
-        return tuple(outline for outline in self.outlines if _folded(outline.name) in wanted)
+        wanted = {folded_name(name) for name in names}
+        return tuple(outline for outline in self.outlines if folded_name(outline.name) in wanted)
 
     def _own_frame(self, grid: Grid) -> Grid:
         return grid.from_scan_origin() if self.from_scan_origin else grid
@@ -195,7 +196,3 @@ def with_holes(outlines: Sequence[Outline], holes: Sequence[Any]) -> list[Outlin
         area = outline.geometry.difference(shapely.union_all(cuts)) if cuts else outline.geometry
         result.append(replace(outline, geometry=area))
     return result
-
-
-def _folded(name: str) -> str:
-    return str(name).strip().casefold()

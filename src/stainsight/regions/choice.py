@@ -226,14 +226,18 @@ def typed_choice(
     text: str, ignore: str | None = None, within: str | None = None, *, apart: bool = False
 ) -> ClassChoice:
     """`A,B` makes one RoI of two classes. `1=tumour,2=stroma`, or `apart`, keeps them apart."""
-    words = [word.partition("=") for word in text.split(",") if text]
-    keys = [key.strip() for key, _, _ in words]
-    if not (apart or any(equals for _, equals, _ in words)):
-        return ClassChoice(keys or None, ignore, within)
-    if keys in ([], [EVERY_CLASS]):
+    names = named_classes(text)
+    if not (apart or "=" in text):
+        return ClassChoice(list(names) or None, ignore, within)
+    if list(names) in ([], [EVERY_CLASS]):
         raise StainsightError("Name the classes to keep apart, as in Tumor,Stroma.")
-    names = {key: name.strip() or key for key, (_, _, name) in zip(keys, words, strict=True)}
     return ClassChoice(names, ignore, within)
+
+
+def named_classes(text: str) -> dict[str, str]:
+    """`1=tumour, Stroma` as each key's name. A key with no name keeps its own."""
+    pairs = [item.partition("=") for item in text.split(",") if item.strip()]
+    return {key.strip(): name.strip() or key.strip() for key, _, name in pairs}
 
 
 def class_keys(truth: Array | Annotations, most: int = 64) -> list[str]:

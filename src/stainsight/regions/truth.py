@@ -1,8 +1,8 @@
 """Ground truth of any kind, as marks on a result's grid: 0 ignored, −1 no class, k class k."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -11,10 +11,8 @@ from stainsight.core.errors import StainsightError
 from stainsight.core.grid import Grid, resample_labels
 from stainsight.regions.annotations import Annotations
 from stainsight.regions.classes import folded_name
-from stainsight.regions.mask_values import distinct_values, key_value, mask_values
+from stainsight.regions.mask_values import key_value, mask_values
 from stainsight.regions.polygons import paint_polygons
-
-Key = TypeVar("Key")
 
 IGNORED = 2
 # A mask this near its image's size is a crop, or another image's. No one reduces by so little.
@@ -61,21 +59,6 @@ def class_marks(truth: Any, grid: Grid, classes: Mapping[Any, int], ignore: Any 
     if ignore is not None:
         marks *= ~resample_labels(_ignored(mask, ignore, coloured), grid.shape)
     return marks
-
-
-def present_classes(truth: Any, keys: Iterable[Key]) -> set[Key]:
-    """Those of the mask values, colours or annotation classes in `keys` that occur in `truth`."""
-    if isinstance(truth, Annotations):
-        names = {folded_name(name) for name in truth.classes}
-        return {key for key in keys if folded_name(key) in names}
-    mask, coloured = mask_values(truth)
-    values = set(distinct_values(mask).tolist())
-    return {key for key in keys if key_value(key, coloured) in values}
-
-
-def marks_as_mask(marks: Array) -> Array:
-    """Marks as a mask of 0, 1 for any class, and `IGNORED`."""
-    return np.where(marks == 0, np.uint8(IGNORED), marks > 0)
 
 
 def stretched(mask: Array, grid: Grid) -> Array:

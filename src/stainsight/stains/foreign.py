@@ -46,10 +46,10 @@ def stained_spots(rgb: Array, spots: Spots, background: ArrayLike) -> tuple[Arra
 def _beside(position: Array, chosen: Array, shape: tuple[int, ...]) -> Array:
     """The spots within a few spacings of a chosen one."""
     side = int(np.sqrt(len(position) / 2)) + 1
-    cells = position[:, 0] * side // shape[0] * side + position[:, 1] * side // shape[1]
+    squares = position[:, 0] * side // shape[0] * side + position[:, 1] * side // shape[1]
     marked = np.zeros((side, side), np.uint8)
-    marked.ravel()[cells[chosen]] = 1
-    return cv2.dilate(marked, None, iterations=2).take(cells) > 0
+    marked.ravel()[squares[chosen]] = 1
+    return cv2.dilate(marked, None, iterations=2).take(squares) > 0
 
 
 @kernel

@@ -202,10 +202,8 @@ class Stains:
         return self.source.whole(self._lazy(self.source.shape, view))
 
     def _lazy(self, shape: tuple[int, ...], view: Callable[[Separated], Array]) -> LazyImage:
-        probe, level = (
-            view(Separated(self.sample[:1, :1], self.fit)),
-            self.source.grid.resized(shape),
-        )
+        probe = view(Separated(self.sample[:1, :1], self.fit))
+        level = self.source.grid.resized(shape)
         read = partial(self._read_view, level, view)
         return LazyImage((*level.shape, *probe.shape[2:]), probe.dtype, read)
 

@@ -48,9 +48,3 @@ def load_outlines(path: Path, grid: Grid | None = None, image: Path | None = Non
     except StainsightError:  # it is neither a binary mask nor one of numbered objects
         return Outlines(content, tuple(class_names(content)))
     return Outlines(content, ())
-
-
-def named_classes(text: str) -> dict[str, str]:
-    """`1=tumour, Stroma` as each key's name. A key with no name keeps its own."""
-    pairs = [item.partition("=") for item in text.split(",") if item.strip()]
-    return {key.strip(): name.strip() or key.strip() for key, _, name in pairs}

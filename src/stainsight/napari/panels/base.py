@@ -7,8 +7,7 @@ from magicgui import widgets
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QComboBox, QFrame, QLabel, QScrollArea, QSizePolicy, QTabWidget
 
-from stainsight.core.errors import StainsightError
-from stainsight.napari.jobs import plain, report_error
+from stainsight.napari.jobs import guarded, plain
 from stainsight.napari.panels.dialogs import Dialogs
 from stainsight.napari.workbench import Workbench
 
@@ -114,18 +113,6 @@ def member(part: Any) -> Any:
     holder = _tighten(widgets.Container(labels=False, gui_only=True))
     holder.native.layout().addWidget(part)
     return holder
-
-
-def guarded(action: Callable[[], object]) -> Callable[..., None]:
-    """A slot in which bad input becomes a notification."""
-
-    def slot(*_: object) -> None:
-        try:
-            action()
-        except StainsightError as error:
-            report_error(error)
-
-    return slot
 
 
 def button(text: str, tooltip: str, action: Callable[[], object], *, main: bool = False) -> Any:

@@ -4,14 +4,14 @@ from qtpy.QtCore import Qt
 from qtpy.QtGui import QColor, QIcon, QPixmap
 from qtpy.QtWidgets import QListWidget, QListWidgetItem
 
-from stainsight.io.formats import TRUTH_SUFFIXES
-from stainsight.napari.panels.base import Fold, Panel, button, column, guarded, row
+from stainsight.napari.jobs import guarded
+from stainsight.napari.panels.base import Fold, Panel, button, column, row
+from stainsight.napari.panels.dialogs import OUTLINE_FILES
 from stainsight.napari.views import TISSUE_LEGEND
 from stainsight.napari.workbench import Workbench
 from stainsight.regions.renumbering import Legend
 from stainsight.workflows.outlines import Outlines, load_outlines
 
-OUTLINE_FILES = " ".join(f"*{suffix}" for suffix in TRUTH_SUFFIXES)
 _NUMBER_KEYS = 9
 
 

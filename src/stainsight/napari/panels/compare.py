@@ -11,13 +11,14 @@ from stainsight.core.errors import StainsightError
 from stainsight.evaluation.agreement import Agreement
 from stainsight.evaluation.class_scores import ClassScores
 from stainsight.evaluation.colours import OUTCOME_COLOURS, outcome_names
-from stainsight.evaluation.markup import html_table
+from stainsight.evaluation.html_tables import html_table
 from stainsight.evaluation.plots import plot_roc
 from stainsight.evaluation.scores import percent
-from stainsight.io.formats import TRUTH_SUFFIXES
 from stainsight.napari.desk import Desk
+from stainsight.napari.jobs import guarded
 from stainsight.napari.layer_truth import Outlined, file_outlines, layer_outlines
-from stainsight.napari.panels.base import Panel, button, chooser, guarded, labelled, offer, row
+from stainsight.napari.panels.base import Panel, button, chooser, labelled, offer, row
+from stainsight.napari.panels.dialogs import OUTLINE_FILES
 from stainsight.napari.panels.plots import Plot
 from stainsight.napari.panels.truth_choice import TruthChoice
 from stainsight.napari.scoreboard import Comparison, Question
@@ -98,7 +99,7 @@ class ComparePanel(Panel):
 
     def _open(self, side: Any) -> None:
         desk = self.bench.current()
-        if path := self.ask.file("Outlines", " ".join(f"*{own}" for own in TRUTH_SUFFIXES)):
+        if path := self.ask.file("Outlines", OUTLINE_FILES):
             desk.selection.files.append(path)
             setattr(desk.selection, "truth" if side is self.truth else "other", path)
             self._read_for = ()

@@ -1,4 +1,4 @@
-"""Step three: correct the RoIs, teach by example, and keep the work."""
+"""Correct the RoIs, teach by example, and keep the work."""
 
 from functools import partial
 from pathlib import Path
@@ -20,13 +20,15 @@ from stainsight.napari.panels.base import (
     switch,
     tool_button,
 )
-from stainsight.napari.panels.classes import OUTLINE_FILES, ClassList
+from stainsight.napari.panels.classes import ClassList
+from stainsight.napari.panels.dialogs import OUTLINE_FILES
 from stainsight.napari.review import Review
 from stainsight.napari.teaching import marked_desks, teach
 from stainsight.napari.workbench import Workbench
+from stainsight.regions.choice import named_classes
 from stainsight.regions.renumbering import renumbered
 from stainsight.workflows.exports import EXTRA_ENDINGS, roi_files
-from stainsight.workflows.outlines import Outlines, load_outlines, named_classes
+from stainsight.workflows.outlines import Outlines, load_outlines
 from stainsight.workflows.work import WORK_SUFFIX
 
 _LONGEST_NAME = 14  # on a button

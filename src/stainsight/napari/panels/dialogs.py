@@ -8,10 +8,12 @@ from qtpy.QtCore import Qt
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QColorDialog, QFileDialog, QInputDialog, QMessageBox
 
+from stainsight.io.formats import TRUTH_SUFFIXES
 from stainsight.napari.jobs import plain, tell_written
 from stainsight.napari.workbench import Workbench
 from stainsight.recognition.model import Model
 
+OUTLINE_FILES = " ".join(f"*{suffix}" for suffix in TRUTH_SUFFIXES)
 _BUTTON = QMessageBox.StandardButton
 
 

@@ -8,21 +8,15 @@ from magicgui import widgets
 from pydantic.fields import FieldInfo
 from qtpy.QtWidgets import QDoubleSpinBox
 
-from stainsight.analysis.settings import PARAMETERS, format_value, parse_value
+from stainsight.analysis.settings import PARAMETERS, format_value, label, parse_value
 from stainsight.core.errors import StainsightError
-from stainsight.core.parameters import bounds, choices, is_main, unit
+from stainsight.core.parameters import bounds, choices, is_main
 from stainsight.napari.jobs import report_error
 from stainsight.napari.panels.base import Panel, labelled, show_value
 
 _LONGEST_SLIDER = 1000
 # napari's theme makes the number wider than its slider.
 _NARROW = "min-width: 48px; max-width: 48px; padding: 0"
-
-
-def title(name: str) -> str:
-    """A parameter as the dock calls it."""
-    field = PARAMETERS[name]
-    return f"{field.title} ({unit(field)})" if unit(field) else str(field.title)
 
 
 class ParameterForm:
@@ -33,7 +27,7 @@ class ParameterForm:
         self.controls = {name: _control(PARAMETERS[name]) for name in names}
         for name, control in self.controls.items():
             control.name = name.replace(".", "_")
-            control.label, control.tooltip = title(name), PARAMETERS[name].description
+            control.label, control.tooltip = label(name), PARAMETERS[name].description
             typed = isinstance(control, widgets.LineEdit)
             signal = control.native.editingFinished if typed else control.changed
             signal.connect(lambda *_, name=name: self._apply(name))

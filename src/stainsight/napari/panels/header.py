@@ -5,10 +5,10 @@ from qtpy.QtWidgets import QSizePolicy
 
 from stainsight.core.grid import ASSUMED_MPP, MPP_RANGE, OBJECTIVES
 from stainsight.napari import views
+from stainsight.napari.jobs import guarded
 from stainsight.napari.panels.base import (
     Panel,
     chooser,
-    guarded,
     labelled,
     offer,
     row,

@@ -7,7 +7,7 @@ from qtpy.QtWidgets import QLabel
 
 from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError
-from stainsight.evaluation.markup import html_table
+from stainsight.evaluation.html_tables import html_table
 from stainsight.evaluation.measurements import Measurements
 from stainsight.evaluation.scores import percent
 from stainsight.evaluation.splitting import DEFAULT_NECK, split_necks

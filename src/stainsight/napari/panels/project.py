@@ -13,13 +13,13 @@ from stainsight.cohorts.project import CaseStatus, Project, project_of, usual_re
 from stainsight.core.errors import StainsightError
 from stainsight.io.decoders.ome_zarr import is_zarr
 from stainsight.napari.canvas import drop_area, focus_canvas
+from stainsight.napari.jobs import guarded
 from stainsight.napari.panels.base import (
     Fold,
     Note,
     Panel,
     button,
     chooser,
-    guarded,
     offer,
     row,
     show_value,

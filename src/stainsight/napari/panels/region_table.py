@@ -8,7 +8,7 @@ from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
 from qtpy.QtWidgets import QTableView
 
 from stainsight.core.arrays import Array
-from stainsight.evaluation.markup import readable
+from stainsight.evaluation.html_tables import readable
 from stainsight.evaluation.measurements import Measurements
 
 # For each column that is shown: its heading, and what it means. The unit is added where {} is.

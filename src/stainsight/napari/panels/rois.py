@@ -1,4 +1,4 @@
-"""Step two: find the RoIs, and list them."""
+"""Find the RoIs, and list them."""
 
 from napari.layers import Shapes
 

@@ -1,4 +1,4 @@
-"""Step one: separate the stains, and see whether the vectors fit."""
+"""Separate the stains, and see whether the vectors fit."""
 
 from pathlib import Path
 from typing import Any

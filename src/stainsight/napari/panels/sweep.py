@@ -1,4 +1,4 @@
-"""Step five: try a range of one or two parameters."""
+"""Try a range of one or two parameters."""
 
 import weakref
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 from magicgui import widgets
 from napari.layers import Labels
 
-from stainsight.analysis.settings import PARAMETERS, format_value
+from stainsight.analysis.settings import PARAMETERS, format_value, label
 from stainsight.core.cache import Progress
 from stainsight.core.errors import StainsightError
 from stainsight.evaluation.scores import SCORE_TITLES, percent
@@ -16,7 +16,6 @@ from stainsight.napari.desk import Desk
 from stainsight.napari.jobs import tell_written
 from stainsight.napari.looks import label_colours
 from stainsight.napari.panels.base import Note, Panel, button, chooser, labelled, offer, row, switch
-from stainsight.napari.panels.forms import title
 from stainsight.napari.panels.plots import ACCENT, SECOND_ACCENT, Plot
 from stainsight.napari.source import with_leading_axes
 from stainsight.napari.viewport import window_in_view
@@ -37,7 +36,7 @@ class SweepPanel(Panel):
             chooser("And", "A second parameter, if you like.", lambda: self._suggest(1)),
         ]
         self.values = [widgets.LineEdit(label="over", tooltip=_VALUES_HELP) for _ in self.names]
-        options = [(_long_title(name), name) for name in PARAMETERS if usual_values(name)]
+        options = [(_label_with_stage(name), name) for name in PARAMETERS if usual_values(name)]
         offer(self.names[0], options)
         offer(self.names[1], [("–", ""), *options])
         self.in_view = switch("Only the part in view", "Sweep and score just what you see.")
@@ -203,9 +202,9 @@ class SweepPanel(Panel):
             tell_written(path)
 
 
-def _long_title(name: str) -> str:
+def _label_with_stage(name: str) -> str:
     stage, _, _ = name.rpartition(".")
-    return f"{stage.capitalize()}: {title(name)}" if stage else title(name)
+    return f"{stage.capitalize()}: {label(name)}" if stage else label(name)
 
 
 def _draw(
@@ -215,7 +214,7 @@ def _draw(
     for axis, (name, values) in zip((axes.xaxis, axes.yaxis), result.vary.items(), strict=False):
         ticks = range(0, len(values), -(-len(values) // 6))
         axis.set_ticks(ticks, [format_value(values[i], 3) for i in ticks])
-        axis.set_label_text(title(name))
+        axis.set_label_text(label(name))
     if surface.ndim == 1:
         axes.plot(100 * surface, ".-", color=ACCENT)
         axes.set_ylabel(f"{SCORE_TITLES[score]} (%)")

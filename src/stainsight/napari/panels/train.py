@@ -24,8 +24,7 @@ from stainsight.napari.workbench import Workbench
 from stainsight.recognition.backbones import DEFAULT_BACKBONE
 from stainsight.recognition.lessons import Lesson
 from stainsight.recognition.model import Method, Model
-from stainsight.regions.choice import ClassChoice
-from stainsight.workflows.outlines import named_classes
+from stainsight.regions.choice import ClassChoice, typed_choice
 
 
 class TrainPanel(Panel):
@@ -132,9 +131,7 @@ class TrainPanel(Panel):
         self._redraw()
 
     def _choice(self) -> ClassChoice:
-        names = named_classes(self.counted.value)
-        classes = names if "=" in self.counted.value else list(names)
-        return ClassChoice(classes or None, self.ignored.value.strip() or None)
+        return typed_choice(self.counted.value, self.ignored.value.strip() or None)
 
     def _options(self) -> dict[str, Any] | None:
         """For `train`; None if the user would rather keep the model in use."""
@@ -145,11 +142,8 @@ class TrainPanel(Panel):
         return {"method": self.method.value, "backbone": self.backbone.value, "base": base}
 
     def _from_layers(self) -> None:
-        pairs, viewer, choice = (
-            self._pairs or self._current_pair(),
-            self.bench.viewer,
-            self._choice(),
-        )
+        pairs = self._pairs or self._current_pair()
+        viewer, choice = self.bench.viewer, self._choice()
         choice.check(layer_content(mask, desk.source, viewer) for desk, mask in pairs.items())
         truths = {
             desk: layer_truth(mask, choice, desk.source, viewer) for desk, mask in pairs.items()

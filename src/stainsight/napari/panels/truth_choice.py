@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from magicgui import widgets
 
 from stainsight.core.arrays import MAX_CLASSES
-from stainsight.napari.jobs import plain
-from stainsight.napari.panels.base import Fold, chooser, column, guarded, labelled, offer
+from stainsight.napari.jobs import guarded, plain
+from stainsight.napari.panels.base import Fold, chooser, column, labelled, offer
 from stainsight.regions.choice import BACKGROUND, EVERY_CLASS, ClassChoice
 from stainsight.regions.classes import folded_name
 
