@@ -57,7 +57,7 @@ def test_binary_and_instance_masks_need_no_choice(field):
     for truths in (
         [blobs(1, 1), blobs(255), blobs(0)],
         [label(field.tumour)],
-        [blobs(1, 2), blobs(1)],
+        [blobs(1, 2), blobs(1), blobs(1, 2), blobs(1, 2, 3)],
         [touching, blobs(1, 2, 3), touching[:, :16], blobs(17)],
         [outlines(Tumor=(0, 0, 1, 1)), outlines(tumor=(0, 0, 1, 1)), outlines()],
     ):
@@ -70,6 +70,8 @@ def test_binary_and_instance_masks_need_no_choice(field):
     [
         ([blobs(1) + 1], "1, 2"),
         ([blobs(1, 2, 1)], "1, 2"),
+        ([blobs(1, 2)], "1, 2"),
+        ([blobs(1, 2), blobs(1)], "1, 2"),
         ([np.arange(4).repeat(4)[None].repeat(4, 0)], "1, 2, 3"),
         ([blobs(1), blobs(2)], "1, 2"),
         ([outlines(Tumor=(0, 0, 1, 1)), outlines(Stroma=(0, 0, 1, 1))], "Stroma, Tumor"),
@@ -81,6 +83,11 @@ def test_unclear_truth_is_asked_about(truths, listed):
     everything = ss.ClassChoice(["all"])
     everything.check(truths)
     assert everything.marks(truths[0], ss.Grid(getattr(truths[0], "shape", (2, 2)))).max() == 1
+
+
+def test_labels_of_two_regions_are_scored_whole_unless_a_class_is_chosen():
+    assert ss.compare_outlines(blobs(1, 2), blobs(1, 1)).scores.dice == 1
+    assert ss.compare_outlines(blobs(1, 2), blobs(1, 2), ss.ClassChoice(["2"])).scores.dice == 1
 
 
 def test_a_choice_that_names_nothing_lists_what_is_there():

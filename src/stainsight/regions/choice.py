@@ -174,14 +174,18 @@ class ClassChoice:
         if not first or not second:
             return self, self
         binary = all(set(own.candidates) <= set(_ON) for own in first if own.coloured is not None)
-        numbered = any(own.objects for own in first) and not _rival_classes(first)
+        # A result's labels may number just two regions. Unless classes are chosen, they are ids.
+        all_numbered = all(own.objects or len(own.candidates) < 2 for own in first)
+        unasked = all_numbered and self.roi is None
+        numbered = any(own.objects for own in first) and (unasked or not _rival_classes(first))
         plain = all(own.coloured is not None for own in first) and (
             numbered or (binary and not isinstance(self.roi, Mapping))
         )
         self._check_present(second if plain else first + second)
         sides = ClassChoice() if plain else self._part(first, second), self._part(second, first)
-        with naming("The first outlines"):
-            sides[0]._check_clear([own.without(sides[0]._special) for own in first])
+        if not (plain and numbered):
+            with naming("The first outlines"):
+                sides[0]._check_clear([own.without(sides[0]._special) for own in first])
         sides[1]._check_clear(second)
         return sides
 
@@ -307,13 +311,15 @@ def _rival_classes(contents: Sequence[_Contents]) -> list[str]:
         return sorted(names.values())
     masks = [own for own in contents if own.coloured is not None]
     several = [own for own in masks if len(own.candidates) > 1 and not own.objects]
-    # Among instance masks, one with two objects that touch looks like one with two classes.
-    if sum(own.objects and len(own.candidates) > 2 for own in masks) > len(several):
+    # Two values may be objects or classes, wherever they lie. Only other masks can tell which.
+    surely_objects = sum(own.objects and len(own.candidates) > 2 for own in masks)
+    if surely_objects > len(several):
         return []
+    two_blobs = any(own.objects for own in masks) and not surely_objects
     kinds = {
         "1" if key in _ON else key for own in masks if not own.objects for key in own.candidates
     }
-    if several or len(kinds) > 1:
+    if several or two_blobs or len(kinds) > 1:
         return [key for own in masks for key in own.candidates]
     return []
 
