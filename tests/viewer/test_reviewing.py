@@ -81,6 +81,24 @@ def test_a_study_from_a_dropped_folder_to_its_table(empty, tab, folders, tmp_pat
     assert not list((tmp_path / "autosave").glob("*.stainsight"))
 
 
+def test_an_export_over_the_open_case_is_a_save_and_no_rival(empty, tab, folders, tmp_path):
+    user, out = empty, tmp_path / "out"
+    assert run("find", folders[0], "-o", out, "--set", "prior=attention") == 0
+    user.press(tab.choose, path=out)
+    name, area = erase_something(user)
+    correct = user.tab("Correct")
+    correct.crops.value = True
+    user.press(correct.export, path=out / f"{name}.geojson")
+    assert f"Wrote {name}.labels.tif" in user.errors("info")[-1]
+    assert float(summary(out)[name]["roi_area_px"]) == area
+    _, area = erase_something(user)
+    finish(user, "D")
+    tab.study.close()
+    row = summary(out)[name]
+    assert (row["status"], float(row["roi_area_px"]), user.errors()) == ("reviewed", area, [])
+    assert list((out / f"{name}.crops").iterdir())
+
+
 def test_no_way_of_leaving_a_case_loses_its_marks(empty, tab, folders, tmp_path):
     user, out = empty, tmp_path / "out"
     assert run("find", folders[0], "-o", out, "--set", "prior=attention") == 0

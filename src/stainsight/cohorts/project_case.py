@@ -120,6 +120,16 @@ class ProjectCase(Case):
             )
         return partial(self._store, self._state(status), by_user=True, force=overwrite)
 
+    def is_stored_at(self, stem: Path) -> bool:
+        """Whether the files that start with `stem` are this case's own outputs."""
+        return stem.resolve() == self._stem.resolve()
+
+    def add_crops(self) -> None:
+        """From the next save on, its outputs include an image of each region."""
+        settings = self.record.settings | {"crops": True}
+        self.record = self.record.model_copy(update={"settings": settings})
+        self._changes += 1
+
     def adopt_corrections(self) -> bool:
         """If other outlines were saved over the case's own, make them its reviewed result."""
         before, taken = self.class_map, []

@@ -174,9 +174,15 @@ class Study:
                 self._leave(status, to_another=True)
                 self.go(following)
             return
-        self._save(status)
+        self.save(status)
         if not any(case.status == "new" for case in self.cases):
             tell(f"That was the last case. The table is {self._project().folder / 'summary.csv'}.")
+
+    def save(self, status: ReviewStatus | None = None) -> Future[None]:
+        """Start to save the case in view, which stays there."""
+        assert self._in_view is not None
+        self._bench.current().absorb()
+        return self._submit(self._in_view, status, closed=False)
 
     def run(self, *, again: bool = False) -> None:
         """Run the new and failed cases; or `again`, all but the reviewed, as the one in view is."""
@@ -241,7 +247,7 @@ class Study:
 
     def _start(self, title: str, run: Callable[[Progress], list[str]], *, renews: bool) -> None:
         if renews and self.case is not None and self.case.unsaved:
-            self._save(None)
+            self.save()
 
         def work(progress: Progress) -> list[str]:
             self._wait_for_saves()
@@ -353,12 +359,9 @@ class Study:
         if status or opened.case.unsaved:
             self._submit(opened, status, closed=True)
 
-    def _save(self, status: ReviewStatus | None) -> None:
-        assert self._in_view is not None
-        self._bench.current().absorb()
-        self._submit(self._in_view, status, closed=False)
-
-    def _submit(self, opened: _Opened, status: ReviewStatus | None, *, closed: bool) -> None:
+    def _submit(
+        self, opened: _Opened, status: ReviewStatus | None, *, closed: bool
+    ) -> Future[None]:
         case, project, jobs = opened.case, self._project(), self._bench.jobs
         save = case.plan_save(status)
 
@@ -387,6 +390,7 @@ class Study:
         self._ahead.pop(case.name, None)
         jobs.start(("save", future), lambda _: wait([future]), done)
         self._list(self.cases)
+        return future
 
     def _wait_for_saves(self) -> None:
         self._saver.submit(lambda: None).result()  # it has one thread, so this comes after them

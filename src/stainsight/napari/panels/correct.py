@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from stainsight.cohorts.exporting import export_rois
+from stainsight.cohorts.project_case import ProjectCase
 from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError
 from stainsight.napari import brush
@@ -23,6 +24,7 @@ from stainsight.napari.panels.base import (
 from stainsight.napari.panels.classes import ClassList
 from stainsight.napari.panels.dialogs import OUTLINE_FILES
 from stainsight.napari.review import Review
+from stainsight.napari.study import study
 from stainsight.napari.teaching import marked_desks, teach
 from stainsight.napari.workbench import Workbench
 from stainsight.regions.choice import named_classes
@@ -244,14 +246,29 @@ class CorrectPanel(Panel):
         stem = self.ask.new_files("Export RoIs", ".geojson", _exported_files)
         if stem is None:
             return
-        result, surface, margin = case.plan_result(), case.surface, case.margin
         written = roi_files(stem) + [Path(f"{stem}.crops")] * crops
+        if isinstance(case, ProjectCase) and case.is_stored_at(stem):
+            self._save_to_project(case, crops, written)
+            return
+        result, surface, margin = case.plan_result(), case.surface, case.margin
         self.bench.jobs.start(
             ("export", stem),
             lambda _: export_rois(
                 result(), stem, crops=crops, surface=surface, margin=margin, overwrite=True
             ),
             lambda _: tell_written(*written),
+            "Exporting",
+        )
+
+    def _save_to_project(self, case: ProjectCase, crops: bool, written: list[Path]) -> None:
+        """An export over the case's own files would look to it like someone else's save."""
+        if crops:
+            case.add_crops()
+        saving = study(self.bench).save()
+        self.bench.jobs.start(
+            ("export", case.name),
+            lambda _: saving.exception(),  # the study reports it
+            lambda error: None if error else tell_written(*written),
             "Exporting",
         )
 
