@@ -2,5 +2,10 @@
 
 import lazy_loader
 
+from stainsight.core import notebook as _notebook
+
 # The names are listed in __init__.pyi and load on first use, so that start-up stays quick.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+_notebook.PLOTS["Found"] = lambda found: __getattr__("plot_rois")(found)
+_notebook.PLOTS["Stains"] = lambda stains: __getattr__("plot_density")(stains)

@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stainsight.core.arrays import Array
 from stainsight.stains.density import WHITE
@@ -58,8 +59,14 @@ def as_if_scanned(rgb: Array, background: tuple[float, ...]) -> Array:
     """Dim or tinted pixels in a scanner's light, for what reads RGB and not optical density."""
     if min(background) >= _DIMMEST_SCAN:
         return rgb
-    levels = np.arange(256)[:, None] * _USUAL_GLASS / np.array(background)
-    return cv2.LUT(rgb, np.rint(levels).clip(0, 255).astype(np.uint8)[None])
+    return white_balanced(rgb, background, _USUAL_GLASS)
+
+
+def white_balanced(rgb: Array, background: ArrayLike, glass: float = 255) -> Array:
+    """Uint8 (..., W, 3) pixels, scaled so that `background` becomes the grey level `glass`."""
+    levels = np.arange(256)[:, None] * glass / np.maximum(np.asarray(background, float), 1)
+    table = np.rint(levels).clip(0, 255).astype(np.uint8)[None]
+    return cv2.LUT(rgb.reshape(-1, *rgb.shape[-2:]), table).reshape(rgb.shape)
 
 
 def _is_empty(spots: Spots, palest: Array) -> bool:

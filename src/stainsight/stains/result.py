@@ -11,6 +11,7 @@ from stainsight.core.arrays import Array, read_only
 from stainsight.core.errors import StainsightError
 from stainsight.core.grid import Grid
 from stainsight.core.image import LazyImage, Slide
+from stainsight.core.notebook import ShownAsFigure
 from stainsight.stains.density import density_image, render
 from stainsight.stains.fit import StainFit
 from stainsight.stains.light import Light
@@ -46,7 +47,7 @@ class Separated:
         return render(self.concentrations[stain][None], self.fit.vectors[stain][None])
 
 
-class Stains:
+class Stains(ShownAsFigure):
     """An image as stains, as `separate` returns it.
 
     Each map is made on first use, at full resolution. It is a numpy array if the image was one,
@@ -76,12 +77,6 @@ class Stains:
 
     def __repr__(self) -> str:
         return f"Stains({', '.join(self.names)}; vectors={self.vectors.round(3).tolist()})"
-
-    def _repr_png_(self) -> bytes:
-        """In a notebook, a separation shows how well its stains fit."""
-        import stainsight  # plots lie above this layer, so they are reached by their public name
-
-        return stainsight.plot_density(self)._repr_png_()
 
     def read(self, grid: Grid) -> Array:
         """The uint8 RGB of any part of the image, as every stage sees it."""
