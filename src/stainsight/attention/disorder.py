@@ -17,7 +17,7 @@ class DisorderParams(Params):
     window: float = setting(
         20.0,
         "Disorder window",
-        "The width over which entropy is measured.",
+        "The width of the neighbourhood in which disorder is measured.",
         unit="µm",
         ge=4,
         le=120,
@@ -25,7 +25,8 @@ class DisorderParams(Params):
     incoherence: float = setting(
         0.35,
         "Incoherence",
-        "The share of orientation incoherence; entropy has the rest.",
+        "How much a lack of direction counts in the disorder that attention uses. The variety of "
+        "hematoxylin counts for the rest.",
         ge=0,
         le=1,
     )

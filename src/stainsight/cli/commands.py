@@ -9,12 +9,15 @@ from cyclopts import App, Parameter
 
 from stainsight.cli.options import (
     Classes,
+    Images,
+    Inputs,
     Json,
+    Masks,
     ModelFile,
-    OptionalOutput,
     Output,
     Scheduler,
     Settings,
+    output_option,
 )
 from stainsight.cli.starting import quick_imports
 from stainsight.core.errors import StainsightError
@@ -31,14 +34,25 @@ _SETTINGS, _CLASSES = Settings(), Classes()
 
 @app.command
 def view(
-    path: Path | None = None,
+    path: Annotated[
+        Path | None,
+        Parameter(
+            help="An image, a slide, or a folder of images or results. By default, a sample."
+        ),
+    ] = None,
     *,
-    output: OptionalOutput = None,
+    output: Annotated[
+        Path | None, output_option("Where a folder's results go. By default, in FOLDER-results.")
+    ] = None,
     model: ModelFile = None,
-    mpp: Annotated[float | None, Parameter(help="µm a pixel, in place of the files'.")] = None,
-    images: Annotated[Path | None, Parameter(help="Where a project's images are now.")] = None,
+    mpp: Annotated[
+        float | None, Parameter(help="The scale of a folder's images, in µm per pixel.")
+    ] = None,
+    images: Annotated[
+        Path | None, Parameter(help="Where the images are, if they have been moved.")
+    ] = None,
 ) -> None:
-    """Open napari with the dock: on an image, a slide, a folder of them, or a folder of results."""
+    """Open napari with the dock, to look at an image or to review a folder."""
     if not has_display():
         raise StainsightError("There is no display to open napari on. Try `stainsight find`.")
     with quick_imports():
@@ -49,7 +63,7 @@ def view(
 
 @app.command
 def demo(*, output: Output = Path("demo-output")) -> int:
-    """Show the skin sample's RoIs: in napari, or with no display as a picture and scores."""
+    """Show a sample's RoIs in napari. With no display, write pictures and print scores."""
     if not has_display():
         with quick_imports():
             from stainsight.cli import scoring
@@ -61,14 +75,14 @@ def demo(*, output: Output = Path("demo-output")) -> int:
 
 @app.command
 def separate(
-    inputs: list[Path],
+    inputs: Inputs,
     /,
     *,
     output: Output,
     settings: Settings = _SETTINGS,
     scheduler: Scheduler = None,
 ) -> int:
-    """Write the stains of images, slides or folders of them."""
+    """Separate the stains of each image, and write each stain as a TIFF."""
     with quick_imports():
         from stainsight.cli import finding
 
@@ -77,7 +91,7 @@ def separate(
 
 @app.command
 def find(
-    inputs: list[Path],
+    inputs: Inputs,
     /,
     *,
     output: Output,
@@ -86,14 +100,14 @@ def find(
     also: Annotated[
         tuple[str, ...],
         Parameter(
-            help="Further outputs, with commas between: the maps score, saliency and "
-            "disorder, outlines for asap and imagej, a figure, and a figure of the stages."
+            help="Further outputs, with commas between them. `score`, `saliency` and `disorder` "
+            "are maps, `asap` and `imagej` are outlines, and `figure` and `stages` are figures."
         ),
     ] = (),
     settings: Settings = _SETTINGS,
     scheduler: Scheduler = None,
 ) -> int:
-    """Write the RoIs of images, slides or folders of them, and a summary."""
+    """Find the RoIs of each image, and write their outlines, measurements and summary.csv."""
     with quick_imports():
         from stainsight.cli import finding
 
@@ -105,18 +119,24 @@ def find(
 
 @app.command
 def train(
-    images: Path,
-    masks: Path,
+    images: Images,
+    masks: Masks,
     /,
     *,
-    output: Output,
-    method: Literal["learned", "textons", "deep"] = "learned",
-    backbone: Annotated[str | None, Parameter(help="For deep: a model name or folder.")] = None,
+    output: Annotated[Path, output_option("The model file to write.")],
+    method: Annotated[
+        Literal["learned", "textons", "deep"],
+        Parameter(help="`learned` is quick, `textons` is the paper's, and `deep` needs PyTorch."),
+    ] = "learned",
+    backbone: Annotated[
+        str | None, Parameter(help="The network that `deep` uses, by its name or folder.")
+    ] = None,
     base: Annotated[Path | None, Parameter(help="A model to add these images to.")] = None,
     patients: Annotated[
-        Path | None, Parameter(help="A CSV file with the columns image and patient.")
+        Path | None,
+        Parameter(help="A CSV file with the columns image and patient, for holding patients out."),
     ] = None,
-    seed: int = 0,
+    seed: Annotated[int, Parameter(help="Changes which examples are drawn from the images.")] = 0,
     classes: Classes = _CLASSES,
     settings: Settings = _SETTINGS,
 ) -> int:
@@ -131,12 +151,14 @@ def train(
 
 @app.command
 def learn(
-    project: Path,
+    project: Annotated[Path, Parameter(help="A folder of results, from `find` or the dock.")],
     /,
     *,
-    base: Annotated[Path | None, Parameter(help="A model to add to, in place of its own.")] = None,
+    base: Annotated[
+        Path | None, Parameter(help="A model to add to, in place of the project's.")
+    ] = None,
 ) -> int:
-    """Learn from a project's reviewed cases, and renew its other cases."""
+    """Learn from a project's reviewed cases, and run its other cases again."""
     with quick_imports():
         from stainsight.cli import finding
 
@@ -145,18 +167,18 @@ def learn(
 
 @app.command
 def evaluate(
-    images: Path,
-    masks: Path,
+    images: Images,
+    masks: Masks,
     /,
     *,
-    output: OptionalOutput = None,
+    output: Annotated[Path | None, output_option("A folder for a table and a report.")] = None,
     model: ModelFile = None,
     json: Json = False,
     classes: Classes = _CLASSES,
     settings: Settings = _SETTINGS,
     scheduler: Scheduler = None,
 ) -> int:
-    """Score the RoIs of images, or of a project, against truth. -o adds a table and a report."""
+    """Score RoIs against ground truth. Give a folder of results to score what it holds."""
     with quick_imports():
         from stainsight.cli import scoring
 
@@ -165,16 +187,18 @@ def evaluate(
 
 @app.command
 def compare(
-    first: Path,
-    second: Path,
+    first: Annotated[Path, Parameter(help="The outlines to score, as a file or a folder.")],
+    second: Annotated[Path, Parameter(help="The outlines to take as the reference.")],
     /,
     *,
     images: Annotated[Path | None, Parameter(help="The images that both were drawn on.")] = None,
-    mpp: Annotated[float | None, Parameter(help="µm a pixel, for distances in µm.")] = None,
+    mpp: Annotated[
+        float | None, Parameter(help="The scale in µm per pixel, for distances in µm.")
+    ] = None,
     json: Json = False,
     classes: Classes = _CLASSES,
 ) -> int:
-    """Compare two sets of outlines, as files or folders. The second is the reference."""
+    """Compare two sets of outlines, such as those of two raters."""
     with quick_imports():
         from stainsight.cli import scoring
 
@@ -183,21 +207,27 @@ def compare(
 
 @app.command
 def sweep(
-    images: Path,
-    masks: Path,
+    images: Images,
+    masks: Masks,
     /,
     *,
     vary: Annotated[
-        list[str], Parameter(help="NAME=a,b,c or NAME=start:stop:count.", consume_multiple=True)
+        list[str],
+        Parameter(
+            help="The values to try, as NAME=a,b,c or NAME=start:stop:count.", consume_multiple=True
+        ),
     ],
     output: Output,
-    score: Literal["dice", "iou", "error", "sensitivity", "specificity"] = "dice",
+    score: Annotated[
+        Literal["dice", "iou", "error", "sensitivity", "specificity"],
+        Parameter(help="The score that decides which settings are best."),
+    ] = "dice",
     model: ModelFile = None,
     classes: Classes = _CLASSES,
     settings: Settings = _SETTINGS,
     scheduler: Scheduler = None,
 ) -> int:
-    """Score a grid of one or two parameters, and write the table and the best settings."""
+    """Try several values of one or two parameters, and write their scores and the best."""
     with quick_imports():
         from stainsight.cli import scoring
 

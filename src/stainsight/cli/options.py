@@ -9,8 +9,18 @@ from cyclopts import Parameter
 if TYPE_CHECKING:
     from stainsight.regions.choice import ClassChoice
 
-Output = Annotated[Path, Parameter(name=("--output", "-o"))]
-OptionalOutput = Annotated[Path | None, Parameter(name=("--output", "-o"))]
+
+def output_option(purpose: str) -> Parameter:
+    """`--output`, or `-o`, with a command's own help."""
+    return Parameter(name=("--output", "-o"), help=purpose)
+
+
+Inputs = Annotated[list[Path], Parameter(help="Images, slides, or folders of them.")]
+Images = Annotated[Path, Parameter(help="A folder of images or slides, or a single one.")]
+Masks = Annotated[
+    Path, Parameter(help="Their masks or annotation files, which have the names of the images.")
+]
+Output = Annotated[Path, output_option("The folder to write to.")]
 
 
 @Parameter(name="*")
@@ -21,11 +31,11 @@ class Settings:
     params
         A settings file from the dock or `sweep`, or QuPath's stain JSON.
     set
-        NAME=VALUE, to change one parameter. `stainsight parameters` lists them.
+        Change one parameter, as in threshold=0.6. `stainsight parameters` lists them.
     mpp
-        µm a pixel, in place of what the files say.
+        The scale in µm per pixel. By default it is read from each file, or else estimated.
     overwrite
-        Replace existing results.
+        Replace existing results. A reviewed case is never replaced.
     """
 
     params: Path | None = None
@@ -40,12 +50,12 @@ class Classes:
     """Parameters
     ----------
     classes
-        The classes that together are RoI, with commas between: names, mask values, #rrggbb colours
-        or `all`. To keep them apart, name each: 1=tumour,2=stroma.
+        Which classes of the masks are RoI, with commas between them. Give names, mask values,
+        #rrggbb colours, or `all`. To keep them apart, name each one, as in 1=tumour,2=stroma.
     apart
         Keep the classes apart under the names that they have.
     ignore
-        A class or mask value to leave out.
+        A class or mask value to leave out of scoring and training.
     within
         The class that marks the annotated area; the rest is left out.
     """
@@ -65,5 +75,6 @@ class Classes:
 Json = Annotated[bool, Parameter(help="Print the scores as JSON.")]
 ModelFile = Annotated[Path | None, Parameter(help="A model file from `train` or the dock.")]
 Scheduler = Annotated[
-    str | None, Parameter(help="The address of a Dask cluster that sees the same files.")
+    str | None,
+    Parameter(help="Run on the Dask cluster at this address. It must see the same files."),
 ]
