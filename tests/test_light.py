@@ -51,6 +51,22 @@ def test_a_large_tumour_is_no_shadow(field, centre, inside):
     assert light_of(stained(darker, field.vectors)).shading is None
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_mottled_pale_tissue_is_no_sheet_of_tinted_glass(field, seed):
+    mottle = np.random.default_rng(seed).uniform(0, 0.05, (8, 8))
+    amounts = field.concentrations[:, :256, :256].copy()
+    amounts[:, :128] = cv2.resize(mottle, (256, 256))[:128]
+    assert light_of(stained(amounts, field.vectors)).shading is None
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_ragged_grey_tissue_at_low_power_is_no_shadow(field, seed):
+    ragged = np.random.default_rng(seed).uniform(0, 0.16, (12, 12)) + np.linspace(0, 0.14, 12)
+    darkening = 10 ** -cv2.resize(ragged, (256, 256), interpolation=cv2.INTER_NEAREST)
+    rgb = without_glass(field)[:256, :256] * darkening[..., None]
+    assert light_of(rgb.astype(np.uint8)).shading is None
+
+
 @settings(max_examples=15)
 @given(
     colour=st.tuples(st.floats(0.75, 1), st.floats(0.88, 1), st.floats(0.7, 1)),

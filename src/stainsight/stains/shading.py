@@ -22,7 +22,9 @@ DEEPEST_SHADOW = 0.1  # a share of the full light; a darker place holds little b
 _PATCHES = 12  # along each side of the image
 _FEWEST_PATCHES = 36
 _LEAST_SHADING = 0.03  # 7%. Tissue in even light mimics this much in about one field of fifty.
-_LEAST_CERTAINTY = 4.0  # standard errors
+# In standard errors. At low power, tissue can mimic a deep shadow, but only a ragged one. So the
+# certainty that is asked for grows with the depth: by one for each `_DEPTH_PER_ERROR`, to a limit.
+_LEAST_CERTAINTY, _MOST_CERTAINTY, _DEPTH_PER_ERROR = 4.0, 9.0, 0.016
 _LEAST_SCATTER = 0.002
 _SCATTER_OF_GLASS = 0.005
 _PATCHES_ALIKE = 4.0  # neighbours hold the same tissue, so about this many count as one
@@ -32,6 +34,7 @@ _GLASS_STEP = 0.022  # from one patch of glass to the next
 _DIMMEST_SHEET = 0.1  # below the brightest glass; anything flat and darker is pen
 _TINT_REACH = 0.6  # a camera's tint changes over about a third of the field, which spans 2
 _TINT_NOISE = 0.02  # a patch's variance, as a share of the tint's
+_MOST_UNFORESEEN = 0.45  # of the spread in a sheet; pale tissue changes more abruptly than light
 _PURE_WHITE = np.log10(254.5)  # unscanned, or too bright to measure
 
 
@@ -112,9 +115,9 @@ def _grey_shading(patches: _Patches) -> Array | None:
     weights, errors = _regress(colour, broad, rounds=2)
     if weights[2] > 0:  # no lens is darkest in the middle
         weights[2] = 0
-    if (np.abs(weights) < _LEAST_CERTAINTY * errors).all():
-        return None
-    if np.ptp(weights @ broad) < _LEAST_SHADING:
+    depth = np.ptp(weights @ broad)
+    certainty = min(max(depth / _DEPTH_PER_ERROR, _LEAST_CERTAINTY), _MOST_CERTAINTY)
+    if depth < _LEAST_SHADING or (np.abs(weights) < certainty * errors).all():
         return None
     surfaces = _surfaces(place)
     weights, _ = _regress(colour, surfaces.T, rounds=5)
@@ -147,10 +150,19 @@ def _glass_shading(patches: _Patches, grey: Array | None) -> Array | None:
     # A Gaussian process follows the glass, and fades to its mean under the tissue.
     (y, x), values = patches.place[glass].T, colour[glass] - colour[glass].mean(0)
     covariance = _alike(y, y) * _alike(x, x) + _TINT_NOISE * np.eye(len(y), dtype=np.float32)
+    if grey is None and not _changes_smoothly(values, covariance):
+        return None
     weights = np.linalg.solve(covariance, values).T[:, None]
     # Likeness factors into the two axes, so the whole map is one small matrix product.
     tint = (_alike(_MAP_AXIS, y) * weights) @ _alike(x, _MAP_AXIS)
     return tint.reshape(3, -1).T.copy()
+
+
+def _changes_smoothly(values: Array, covariance: Array) -> bool:
+    """Whether the other patches foretell each one, in the channel that varies most."""
+    channel, precision = values[:, np.ptp(values, axis=0).argmax()], np.linalg.inv(covariance)
+    misses = precision @ channel / precision.diagonal()  # when each is left out in turn
+    return bool(misses @ misses <= _MOST_UNFORESEEN**2 * (channel @ channel))
 
 
 def _flat(patches: _Patches) -> Array:
