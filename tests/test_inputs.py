@@ -12,7 +12,8 @@ from making import ome_zarr, save
 
 import stainsight as ss
 from stainsight.cli import main
-from stainsight.cohorts.inputs import find_inputs, pair_inputs
+from stainsight.cohorts.inputs import Input, find_inputs, pair_inputs
+from stainsight.cohorts.patients import patients_of
 from stainsight.io.formats import ANNOTATION_SUFFIXES, IMAGE_SUFFIXES
 
 
@@ -128,3 +129,15 @@ def test_several_scans_and_ome_zarr_are_cases(field, tmp_path):
     listing = pair_inputs(tmp_path / "in/a.ome.tif", tmp_path / "masks")
     assert [own.scan for own in listing.inputs] == [2]
     assert "scan 1: No mask" in listing.problems[0]
+
+
+@pytest.mark.parametrize("above", ["", "sep=;\r\n", "Our study, 2026\n\n;Values;\n"])
+def test_the_patients_table_is_read_as_people_write_it(tmp_path, above):
+    table = tmp_path / "patients.csv"
+    rows = "Site; Patient;Image\nx;P01;a.PNG\n\nx;p01 ;e\u0301\nx;P02;sub\\c\n"
+    table.write_text(above + rows, "utf-8")
+    cases = [Input(tmp_path / f"{name}.png", name) for name in ("a", "\u00e9", "sub/c")]
+    assert patients_of(cases, table) == ["P01", "P01", "P02"]
+    table.write_text("file,patient\na,P01\n")
+    with pytest.raises(ss.StainsightError, match="image and patient, but has: file, patient"):
+        patients_of(cases, table)

@@ -105,4 +105,6 @@ def test_commands_ask_before_they_run(command, field, tmp_path, monkeypatch, cap
     tifffile.imwrite("a.tif", field.rgb)
     tifffile.imwrite("mask.tif", np.where(field.tumour, 1, 2).astype(np.uint8))
     assert main([*command, "a.tif", "mask.tif"]) == 1
-    assert "several classes: 1, 2" in capsys.readouterr().err
+    said = capsys.readouterr().err
+    assert "several classes: 1, 2" in said
+    assert "--classes" in said

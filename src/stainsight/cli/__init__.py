@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from stainsight.cli.commands import app
-from stainsight.core.errors import StainsightError
+from stainsight.core.errors import StainsightError, UnclearClassesError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -18,5 +18,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return app(arguments, result_action="return_int_as_exit_code_else_zero")
     except StainsightError as error:
-        print(f"stainsight: {error}", file=sys.stderr)
+        unclear = any(isinstance(own, UnclearClassesError) for own in (error, error.__cause__))
+        how = " Give them to --classes. To leave one out, give it to --ignore." if unclear else ""
+        print(f"stainsight: {error}{how}", file=sys.stderr)
         return 1

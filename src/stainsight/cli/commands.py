@@ -27,7 +27,7 @@ app = App(
     name="stainsight",
     help="Find and score diagnostic regions in H&E histology. For research use only.",
     version=software,
-    default_parameter=Parameter(negative=()),
+    default_parameter=Parameter(negative=(), show_default=False),
 )
 _SETTINGS, _CLASSES = Settings(), Classes()
 
@@ -62,7 +62,9 @@ def view(
 
 
 @app.command
-def demo(*, output: Output = Path("demo-output")) -> int:
+def demo(
+    *, output: Annotated[Path, output_option("By default, demo-output.")] = Path("demo-output")
+) -> int:
     """Show a sample's RoIs in napari. With no display, write pictures and print scores."""
     if not has_display():
         with quick_imports():
@@ -126,7 +128,9 @@ def train(
     output: Annotated[Path, output_option("The model file to write.")],
     method: Annotated[
         Literal["learned", "textons", "deep"],
-        Parameter(help="`learned` is quick, `textons` is the paper's, and `deep` needs PyTorch."),
+        Parameter(
+            help="The default is `learned`. `textons` is the paper's, and `deep` needs PyTorch."
+        ),
     ] = "learned",
     backbone: Annotated[
         str | None, Parameter(help="The network that `deep` uses, by its name or folder.")
@@ -220,7 +224,7 @@ def sweep(
     output: Output,
     score: Annotated[
         Literal["dice", "iou", "error", "sensitivity", "specificity"],
-        Parameter(help="The score that decides which settings are best."),
+        Parameter(help="The score that decides which settings are best. By default, dice."),
     ] = "dice",
     model: ModelFile = None,
     classes: Classes = _CLASSES,

@@ -123,7 +123,7 @@ def _scale_notes(job: Job, results: Sequence[dict[str, Any]]) -> list[str]:
     estimated = sum(result.get("mpp_estimated", False) for result in results)
     assumed = sum(result.get("mpp_assumed", False) for result in results) - estimated
     counts = {
-        "one was estimated from the tissue": estimated,
+        "one was estimated": estimated,
         f"{ASSUMED_MPP} µm/px was taken": assumed,
     }
     if job.model and job.model.mpp:

@@ -11,7 +11,7 @@ import imagecodecs
 import numpy as np
 
 from stainsight.analysis.one_call import find_rois
-from stainsight.analysis.settings import RoiParams, save_params
+from stainsight.analysis.settings import RoiParams, format_value, save_params
 from stainsight.cli.options import Classes, Settings
 from stainsight.cli.running import Tally, assignments, follow, make_job, say
 from stainsight.cohorts import scoring
@@ -90,7 +90,7 @@ def evaluate(
         rows = [case.row() for case in scored]
         _print_json(mean_scores(scores), rows, by_class, tally.problems, job.settings())
     else:
-        _print_scores(scores)
+        _print_scores(scores, merged=by_class is not None)
         _print_classes(by_class)
     stored = sum(case.status is not None for case in scored)
     source = f"{stored} were scored as {job.project} has them." if stored else ""
@@ -120,7 +120,7 @@ def compare(
         settings = {"software": software(), "mpp": mpp, "classes": dataclasses.asdict(choice)}
         _print_json(mean_scores(scores) | others, rows, by_class, tally.problems, settings)
     else:
-        _print_scores(scores)
+        _print_scores(scores, merged=by_class is not None)
         for key, (mean, sd) in others.items():
             print(
                 f"{_OTHER_TITLES[key]}: {readable(mean)}" + f" ± {readable(sd)}" * (len(rows) > 1)
@@ -161,7 +161,8 @@ def sweep(
     index = result.best(score)
     result.write_csv(table, overwrite=job.overwrite)
     save_params(best, result.params_at(index), mpp=job.mpp, overwrite=job.overwrite)
-    print(f"Best {score}: {percent(result.surface(score)[index])} at {result.values_at(index)}")
+    at = ", ".join(f"{name}={format_value(own)}" for name, own in result.values_at(index).items())
+    print(f"Best {score}: {percent(result.surface(score)[index])}% at {at}")
     return tally.close(job, output)
 
 
@@ -170,7 +171,9 @@ def _spread(rows: Sequence[Mapping[str, Any]], key: str) -> tuple[float, float]:
     return float(np.mean(values)), float(np.std(values))
 
 
-def _print_scores(scores: Sequence[Scores]) -> None:
+def _print_scores(scores: Sequence[Scores], *, merged: bool = False) -> None:
+    if merged:
+        print("All classes taken as one, so that a mix-up between them does not count:")
     for name, (mean, sd) in mean_scores(scores).items():
         spread = f" ± {percent(sd)}" if len(scores) > 1 else ""
         print(f"{SCORE_TITLES[name]:<12}{percent(mean):>6}{spread} %")

@@ -74,10 +74,16 @@ def train_from_listing(
         Loaded(cases, truth),
         classes=dict(enumerate(choice.classes, 1)) if isinstance(choice.roi, Mapping) else None,
         mpp=[file_mpp(case.image, case.scan) if mpp is None else mpp for case in cases],
-        names=[f"{case.image.name} with {Path(str(case.truth)).name}" for case in cases],
+        names=[_pair_name(case) for case in cases],
         patients=None if patients is None else patients_of(cases, patients),
         **options,
     )
+
+
+def _pair_name(case: Input) -> str:
+    """For messages and lessons. A mask with the image's own name needs no mention."""
+    image, mask = case.image.name, Path(str(case.truth)).name
+    return image if mask == image else f"{image} with {mask}"
 
 
 class Loaded(Sequence[Any]):

@@ -1,4 +1,4 @@
-"""The one error that bad input raises."""
+"""The errors that bad input raises."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +11,10 @@ class StainsightError(ValueError):
     -----
     It is a `ValueError`. Any other error that the library raises is a fault of its own.
     """
+
+
+class UnclearClassesError(StainsightError):
+    """The truth has several classes, and the user must say which of them are RoI."""
 
 
 @contextmanager

@@ -4,8 +4,8 @@ import csv
 import io
 import json
 import math
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -42,15 +42,30 @@ def settings_cell(settings: Mapping[str, Any] | None) -> str:
 
 
 def read_table(path: str | Path) -> list[dict[str, str]]:
-    """The rows of a CSV file, as spreadsheets save it, by the headings of its first row."""
-    try:
-        text = read_bytes(path, _LARGEST_TABLE).decode("utf-8-sig")
-        heading = text.lstrip().partition("\n")[0]
-        delimiter = max(",;\t", key=heading.count)  # much of Europe has semicolons
-        lines = io.StringIO(text.lstrip(), newline="")
-        return list(csv.DictReader(lines, delimiter=delimiter, restval=""))
-    except (UnicodeDecodeError, csv.Error) as error:
-        raise StainsightError(f"{path}: It is no table. Save it as CSV in UTF-8.") from error
+    """The rows of a table that `write_table` wrote, by its headings."""
+    with _opened(path) as lines:
+        return list(csv.DictReader(lines, restval=""))
+
+
+def read_columns(path: str | Path, headings: Sequence[str]) -> list[list[str]]:
+    """Each row's cells under these lower-case headings, in a CSV file as a spreadsheet saves it.
+
+    A title, or anything else above the headings, is passed over.
+    """
+    with _opened(path) as lines:
+        first = None
+        for line in lines:
+            delimiter = max(",;\t", key=line.count)  # much of Europe has semicolons
+            cells = [
+                own.strip().casefold() for own in next(csv.reader([line], delimiter=delimiter))
+            ]
+            if set(headings) <= set(cells):
+                rows = csv.DictReader(lines, cells, delimiter=delimiter, restval="")
+                return [[row[heading] for heading in headings] for row in rows]
+            first = first or ", ".join(filter(None, cells))
+    raise StainsightError(
+        f"It needs the columns {' and '.join(headings)}, but has: {first or 'none'}."
+    )
 
 
 def is_our_table(path: Path) -> bool:
@@ -58,6 +73,14 @@ def is_our_table(path: Path) -> bool:
     with suppress(OSError), path.open("rb") as file:
         return file.readline(2**20).rstrip().endswith(b"software,settings")
     return False
+
+
+@contextmanager
+def _opened(path: str | Path) -> Iterator[io.StringIO]:
+    try:
+        yield io.StringIO(read_bytes(path, _LARGEST_TABLE).decode("utf-8-sig"), newline="")
+    except (UnicodeDecodeError, csv.Error) as error:
+        raise StainsightError(f"{path}: It is no table. Save it as CSV in UTF-8.") from error
 
 
 def _cell(value: Any) -> Any:

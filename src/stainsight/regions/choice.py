@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from stainsight.core.arrays import Array
-from stainsight.core.errors import StainsightError, naming
+from stainsight.core.errors import StainsightError, UnclearClassesError, naming
 from stainsight.core.grid import Grid
 from stainsight.regions.annotations import Annotations
 from stainsight.regions.classes import ONE_CLASS, as_classes, folded_name
@@ -325,7 +325,7 @@ def _rival_classes(contents: Sequence[_Contents]) -> list[str]:
 
 
 def _ask(finding: str, keys: Iterable[str]) -> StainsightError:
-    return StainsightError(
+    return UnclearClassesError(
         f"{finding}: {_listed(keys)}. Choose the classes that are RoI, or “{EVERY_CLASS}”."
     )
 
