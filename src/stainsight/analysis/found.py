@@ -14,6 +14,7 @@ from stainsight.core.arrays import Array, as_hints, read_only
 from stainsight.core.errors import StainsightError
 from stainsight.core.grid import Grid, resample, resample_labels
 from stainsight.core.image import Slide
+from stainsight.core.notebook import ShownAsFigure
 from stainsight.recognition.model import Model
 from stainsight.recognition.textons import FAR
 from stainsight.regions.classes import RoiClass, as_classes, check_class_numbers
@@ -23,7 +24,7 @@ from stainsight.stains.result import Stains
 
 
 @dataclass(frozen=True, eq=False)
-class Found:
+class Found(ShownAsFigure):
     """RoIs and the maps behind them. Each array is read-only, on `grid`, and made on first use.
 
     Attributes
@@ -208,12 +209,6 @@ class Found:
         """With a `textons` model, each structure's distance to the first target."""
         distance = self.maps.distance
         return None if distance is None else read_only(resample_labels(distance, self.grid.shape))
-
-    def _repr_png_(self) -> bytes:
-        """In a notebook, a result shows its figure."""
-        import stainsight  # figures lie above this layer, so they are reached by their public name
-
-        return stainsight.plot_rois(self)._repr_png_()
 
     def _enlarged(self, working: Array) -> Array:
         # Interpolation can round up past its largest input.

@@ -14,6 +14,8 @@ from numpy.typing import ArrayLike
 from stainsight.core.arrays import Array
 from stainsight.core.grid import Grid, resample
 from stainsight.core.threads import bands, map_threads
+from stainsight.stains.background import white_balanced
+from stainsight.stains.density import WHITE
 
 TISSUE_CLASSES = (
     *("tumour", "benign glands", "squamous epithelium", "stroma"),
@@ -22,7 +24,6 @@ TISSUE_CLASSES = (
 NETWORK_FEATURE_COUNT = 128
 NETWORK_MPP = 1.2
 CELLS_LOST_MPP = 5.0  # no enlargement shows the cells of a coarser image
-WHITE = (255, 255, 255)
 
 _BLOCK = 16  # the sides of its input are multiples of this, and each block gives 2×2 outputs
 _MOST_ENLARGEMENT = 1.5
@@ -55,7 +56,7 @@ def run_network(rgb: Array, pixels: Grid, background: ArrayLike = WHITE) -> Read
     """
     zoom = min(pixels.mpp / NETWORK_MPP, _MOST_ENLARGEMENT if pixels.mpp < CELLS_LOST_MPP else 1)
     rgb, padded, (rows, columns) = _in_whole_blocks(rgb, pixels, _BLOCK / zoom)
-    image = _balanced(_resized(rgb, (rows * _BLOCK, columns * _BLOCK)), background)
+    image = white_balanced(_resized(rgb, (rows * _BLOCK, columns * _BLOCK)), background)
     features = np.empty((NETWORK_FEATURE_COUNT, 2 * rows, 2 * columns), np.float32)
     classes = np.empty((len(TISSUE_CLASSES), 2 * rows, 2 * columns), np.float32)
 
@@ -88,7 +89,7 @@ def estimate_mpp(rgb: Array, background: ArrayLike = WHITE) -> float | None:
         return None
     shrink = float(np.clip(most / 2, 1, _FIRST_SHRINK))
     for _ in range(_SCALE_ROUNDS):
-        seen = _apparent_mpp(_balanced(_darkest_crops(rgb, shrink), background))
+        seen = _apparent_mpp(white_balanced(_darkest_crops(rgb, shrink), background))
         if seen is None:
             return None
         mpp = seen / shrink
@@ -144,13 +145,6 @@ def _apparent_mpp(crops: Array) -> float | None:
         return None
     logarithms = np.einsum("nsyx,s->nyx", scales, np.log(_SCALES))
     return float(np.exp(np.average(logarithms, weights=cellular)))
-
-
-def _balanced(rgb: Array, background: ArrayLike) -> Array:
-    """As under white light."""
-    table = np.arange(256)[:, None] * 255 / np.maximum(np.asarray(background, float), 1)
-    table = np.rint(table).clip(0, 255).astype(np.uint8)[None]
-    return cv2.LUT(rgb.reshape(-1, *rgb.shape[-2:]), table).reshape(rgb.shape)
 
 
 def _resized(rgb: Array, shape: tuple[int, int]) -> Array:
