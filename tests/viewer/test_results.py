@@ -16,7 +16,8 @@ from qtpy.QtWidgets import QAbstractButton, QComboBox, QWidget
 import stainsight as ss
 from stainsight.io.decoders.tiff_levels import TiffLevel
 from stainsight.napari import reader, sample_layers, widgets, writer
-from stainsight.napari.launch import open_viewer
+from stainsight.napari.launch import open_demo, open_viewer
+from stainsight.samples import bundled as samples
 
 ROLES = ["hematoxylin", "eosin", "saliency", "disorder", "RoIs"]
 
@@ -302,6 +303,20 @@ def test_the_view_command_opens_the_sample_with_results(make_napari_viewer, npe2
     qtbot.waitUntil(lambda: not dock.bench.jobs.busy, timeout=120_000)
     assert viewer.layers["skin RoIs"].data.any()
     assert dock.header.mpp.value == pytest.approx(0.499, abs=1e-3)
+
+
+def test_the_demo_finds_the_synthetic_tumour_and_says_what_it_is(
+    make_napari_viewer, npe2pm, qtbot, monkeypatch
+):
+    npe2pm.register(PluginManifest.from_distribution("napari-stainsight"))
+    said = []
+    monkeypatch.setattr("stainsight.napari.launch.tell", said.append)
+    _, dock = open_demo(make_napari_viewer())
+    qtbot.waitUntil(lambda: not dock.bench.jobs.busy, timeout=120_000)
+    found = dock.bench.desk.case.found
+    assert found.params.prior == "tumour"
+    assert ss.compare(found, samples.carcinoma().truth).dice > 0.8
+    assert "training" in said[0]
 
 
 def test_a_slide_is_read_only_where_it_is_seen(empty, field, tmp_path, monkeypatch):

@@ -56,22 +56,27 @@ def view(
     if not has_display():
         raise StainsightError("There is no display to open napari on. Try `stainsight find`.")
     with quick_imports():
-        from stainsight.napari.launch import run_viewer
+        from stainsight.napari.launch import open_viewer, run_viewer
 
-    run_viewer(path, output=output, images=images, model=model, mpp=mpp)
+    viewer, _ = open_viewer(path, output=output, images=images, model=model, mpp=mpp)
+    run_viewer(viewer)
 
 
 @app.command
 def demo(
     *, output: Annotated[Path, output_option("By default, demo-output.")] = Path("demo-output")
 ) -> int:
-    """Show a sample's RoIs in napari. With no display, write pictures and print scores."""
+    """Show a sample's tumour in napari. With no display, write pictures and print scores."""
     if not has_display():
         with quick_imports():
             from stainsight.cli import scoring
 
         return scoring.demo(output)
-    view()
+    with quick_imports():
+        from stainsight.napari.launch import open_demo, run_viewer
+
+    viewer, _ = open_demo()
+    run_viewer(viewer)
     return 0
 
 

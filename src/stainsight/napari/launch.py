@@ -1,4 +1,4 @@
-"""`stainsight view`: napari with the dock open."""
+"""`stainsight view` and `stainsight demo`: napari with the dock open."""
 
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from stainsight.cohorts.project import Project, open_project, project_of, usual_
 from stainsight.core.errors import StainsightError
 from stainsight.io.decoders.ome_zarr import is_zarr
 from stainsight.napari import sample_layers
+from stainsight.napari.jobs import tell
 from stainsight.napari.reader import LayerData, image_layers
 from stainsight.napari.workbench import workbench
 from stainsight.recognition.model import load_model
@@ -38,9 +39,17 @@ def open_viewer(path: Path | None = None, viewer: Any = None, **options: Any) ->
     return viewer, dock
 
 
-def run_viewer(path: Path | None, **options: Any) -> None:
-    """Open the viewer and wait until it is closed."""
-    viewer, _ = open_viewer(path, **options)
+def open_demo(viewer: Any = None) -> tuple[Any, Any]:
+    """The viewer and its dock, with the first click on the synthetic carcinoma."""
+    viewer, dock = _docked(viewer, sample_layers.carcinoma())
+    dock.open_tab("RoIs")
+    workbench(viewer).current().find()
+    tell("This field is synthetic, and the network's training included fields like it.")
+    return viewer, dock
+
+
+def run_viewer(viewer: Any) -> None:
+    """Bring the viewer to the front, and wait until it is closed."""
     viewer.window.activate()
     napari.run()
 

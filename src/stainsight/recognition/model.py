@@ -293,7 +293,8 @@ def check_contrast(outlined: Sequence[Lesson], classes: Sequence[str]) -> None:
         names = ", ".join(lesson.name for lesson in outlined[:5])
         missing = "background" if labels - {0} else classes[0]
         raise StainsightError(
-            f"{names}: The masks hold one class: no {missing} is marked. Training needs both."
+            f"{names}: The outlines hold one class only, since no {missing} is marked. "
+            "Add an image that has some, or review one."
         )
 
 
