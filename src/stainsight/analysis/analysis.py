@@ -254,13 +254,16 @@ class Analysis:
         count, own = len(request.legend), None
         if request.hints is not None:
             own = survey.strokes(request.hints, count, request.visit)
-        strokes = [
-            lesson.examples
+        remembered = {
+            lesson.record.image: lesson.examples
             for lesson in (request.model.lessons if request.model else ())
             if lesson.kind == "strokes"
-            and (own is None or lesson.record.image != self.image.fingerprint)
-        ] + ([] if own is None else [own])
-        return survey.correction(strokes, count, request.visit) if strokes else None
+        }
+        earlier = remembered.pop(self.image.fingerprint, None) if remembered else None
+        own, others = earlier if own is None else own, list(remembered.values())
+        if own is None and not others:
+            return None
+        return survey.correction(own, others, count, request.visit)
 
     def _stain_planes(self, survey: Survey, maps: Maps) -> tuple[Array, ...]:
         if survey.layout.is_single:

@@ -134,11 +134,13 @@ class Survey:
         return hints.checked_against_prior(strokes, metric, features, leans)
 
     def correction(
-        self, strokes: Sequence[Examples], class_count: int, visit: Visit
+        self, own: Examples | None, others: Sequence[Examples], class_count: int, visit: Visit
     ) -> hints.Correction:
         """The fit of this image's strokes, and of those that the model remembers."""
         metric = self._metric(visit)
-        return hints.fit_correction(strokes, metric, class_count, trained_prior=self._is_trained)
+        return hints.fit_correction(
+            own, others, metric, class_count, trained_prior=self._is_trained
+        )
 
     def corrected(
         self, places: Sequence[Place], correction: hints.Correction, area: Grid, visit: Visit

@@ -33,6 +33,7 @@ _FARTHEST = 4.0  # in standard deviations, so that no one feature rules a distan
 _AXES, _LEVELS, _LEVEL = 80, 127, 0.02  # the last is the distance that one level stands for
 _BAND = 2048  # blocks at a time
 _NOISE = 0.05
+_NOISE_ELSEWHERE = 0.5  # most of what corrects one image is peculiar to it
 _LEAST_AGREEMENT = 0.55  # Dice between the prior and what strokes make of it
 _LEAST_MARKED = 0.1
 _STEEPNESS = 1.5
@@ -134,7 +135,7 @@ def checked_against_prior(
     """
     if len(np.unique(strokes.labels)) < 2:
         return strokes
-    trial = fit_correction([strokes], metric, 1, trained_prior=False)
+    trial = fit_correction(strokes, [], metric, 1, trained_prior=False)
     before, after = leans > 0, trial.evidence(leans, trial.change(embedded)) > 0
     if 2 * (before & after).sum() >= _LEAST_AGREEMENT * (before.sum() + after.sum()):
         return strokes
@@ -142,19 +143,25 @@ def checked_against_prior(
 
 
 def fit_correction(
-    images: Sequence[Examples], metric: Metric, class_count: int, *, trained_prior: bool
+    own: Examples | None,
+    others: Sequence[Examples],
+    metric: Metric,
+    class_count: int,
+    *,
+    trained_prior: bool,
 ) -> Correction:
-    """Fit the strokes of any images, in the metric of the one that is to be corrected."""
-    marked = joined(
-        [_widened(own, class_count) for own in within_budget(images, MOST_STROKE_BLOCKS)]
-    )
+    """Fit an image's own strokes, and those remembered from other images, in its metric."""
+    images = within_budget([*others, *([] if own is None else [own])], MOST_STROKE_BLOCKS)
+    marked = joined([_widened(strokes, class_count) for strokes in images])
     labels, leans = marked.labels, marked.leans.astype(np.float32)
-    overruled = any(not own.leans.any() for own in images)
+    elsewhere = np.arange(len(labels)) < sum(map(len, images[: len(others)]))
+    overruled = any(not strokes.leans.any() for strokes in images)
     replaces_prior = not trained_prior and (overruled or _outgrown(labels, leans))
-    trust, falloff = _NO_PRIOR if replaces_prior else _regime(labels, leans)
+    trust, falloff = _NO_PRIOR if replaces_prior else _regime(labels[~elsewhere], leans[~elsewhere])
     falloff *= _LEVEL**2
     centres = metric.embed((marked.features + CENTRING * metric.mean).T).T.astype(np.float32)
-    noise = _NOISE / np.maximum(marked.weights.astype(np.float32), _LEAST_MARKED)
+    noise = np.where(elsewhere & (not replaces_prior), _NOISE_ELSEWHERE, _NOISE)
+    noise /= np.maximum(marked.weights.astype(np.float32), _LEAST_MARKED)
     gram = _similarity(centres, centres.T, falloff) + np.diag(noise)
     target = (labels[:, None] == np.arange(1, class_count + 1)) * 1.0 - (labels[:, None] == 0)
     coefficients = np.linalg.solve(gram, (target - trust * leans).astype(np.float32))
@@ -195,7 +202,7 @@ def _regime(labels: Array, leans: Array) -> tuple[float, float]:
     """The prior is doubted only as far as strokes of different classes all contradict it."""
     wrong = evidence.decided(leans.T) != labels
     contradicted = [wrong[labels == label].mean() for label in np.unique(labels)]
-    if len(contradicted) == 1:
+    if len(contradicted) < 2:
         return _ONE_CLASS
     doubt = min(2 * float(np.prod(contradicted)) ** (1 / len(contradicted)), 1)
     trust, falloff = (a + doubt * (b - a) for a, b in zip(_PRIOR_HOLDS, _PRIOR_FAILS, strict=True))
