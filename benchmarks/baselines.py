@@ -36,6 +36,8 @@ def train_forest(images, masks, ignored=2):
     """A random forest on scikit-image's features, which is how ilastik classifies pixels."""
     rng, features, targets = np.random.default_rng(0), [], []
     for rgb, mask in zip(images, masks, strict=True):
+        if (mask == ignored).all():
+            continue
         chosen = rng.choice(np.flatnonzero(mask != ignored), PIXELS_A_FIELD)
         features.append(forest_features(rgb).reshape(mask.size, -1)[chosen])
         targets.append(mask.ravel()[chosen])

@@ -15,6 +15,7 @@ import numpy as np
 import stainsight as ss
 
 FIELD = (1024, 1280)
+SIZES = {"256²": (256, 256), "1280×1024": FIELD, "4096²": (4096, 4096), "8192²": (8192, 8192)}
 
 
 def arguments(

@@ -1,11 +1,10 @@
-"""Speed and memory of every feature, through the library, the command line and the widgets."""
+"""Speed and memory of every feature, through the library and the command line."""
 
 import os
 import subprocess
 import sys
 import tempfile
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 
 import baselines
@@ -14,14 +13,13 @@ import fields
 import numpy as np
 import shapely
 import tifffile
-from common import FIELD, arguments, command, every_map, in_turn, table, tissue
+from common import FIELD, SIZES, arguments, command, every_map, in_turn, table, tissue
 from threadpoolctl import threadpool_limits
 
 import stainsight as ss
 from stainsight.regions.polygons import fill_polygons
 
 MPP = 0.5  # always given, since a finer estimate would leave the network less to do
-SIZES = {"256²": (256, 256), "1280×1024": FIELD, "4096²": (4096, 4096), "8192²": (8192, 8192)}
 
 
 def against_peers(data, model):
@@ -132,7 +130,7 @@ def two_cores(data, model):
 
 
 if __name__ == "__main__":
-    options = arguments(__doc__, ["peers", "library", "commands", "cores", "runs", "widgets"])
+    options = arguments(__doc__, ["peers", "library", "commands", "cores"])
     data, parts = options.data, options.only
     lessons = [ss.synthetic_field(seed=seed) for seed in range(2)]
     model = ss.train([field.rgb for field in lessons], [field.tumour for field in lessons], mpp=MPP)
@@ -152,7 +150,3 @@ if __name__ == "__main__":
             table(["Command: seconds (peak MB)", *SIZES], commands(data, model, Path(scratch)))
     if "cores" in parts:
         table(["8192²", "Two cores against one"], two_cores(data, model))
-    if "runs" in parts:
-        import_module("widgets").memory_over_runs(data)
-    if "widgets" in parts:
-        import_module("widgets").report(data, SIZES)

@@ -8,7 +8,7 @@ from itertools import count, pairwise
 
 import napari
 import numpy as np
-from common import peak_megabytes, table, tissue
+from common import SIZES, arguments, peak_megabytes, table, tissue
 from qtpy.QtCore import QEventLoop, QTimer
 from qtpy.QtWidgets import QApplication
 
@@ -100,7 +100,6 @@ def measure(app, rgb):
         **cells,
         "the cold run's longest stall": f"{1e3 * stall:.0f} ms",
         "a stroke's longest stall": f"{1e3 * stroke_stall:.0f} ms",
-        "peak memory": f"{peak_megabytes():.0f} MB",
     }
 
 
@@ -114,12 +113,22 @@ def report(data, sizes):
     app.viewer.close()
 
 
-def memory_over_runs(data):
-    """Open, analyse and close 200 different fields in one viewer."""
-    app, rgb, rows = TimedViewer(), tissue(data, (2048, 2048)), []
-    for run in range(1, 201):
-        app.cold(rgb[4 * run : 4 * run + 1024, 3 * run : 3 * run + 1280].copy())
-        if run in (20, 100, 200):
-            rows.append((run, round(peak_megabytes())))
-    table(["Images so far", "Peak MB"], rows)
+def large_image_memory(data):
+    """The peak after each step on one 8192² image, which must be the first in its process."""
+    app, rows = TimedViewer(), []
+    app.cold(tissue(data, (8192, 8192)))
+    rows.append(("the first click", round(peak_megabytes())))
+    app.timed(app.dock.open_tab("Correct").hint_in.native.click)
+    hints = app.dock.bench.desk.outputs.layers["hints"]
+    app.timed(lambda: hints.paint((500, 500), hints.selected_label))
+    rows.append(("the first hint", round(peak_megabytes())))
+    table(["8192² in the dock, after", "Peak MB"], rows)
     app.viewer.close()
+
+
+if __name__ == "__main__":
+    options = arguments(__doc__, ["memory", "times"])
+    if "memory" in options.only:
+        large_image_memory(options.data)
+    if "times" in options.only:
+        report(options.data, SIZES)
