@@ -106,7 +106,7 @@ def conspicuity_maps(contrasts: Array, gains: Array, tissue: Array) -> Array:
 def saliency_map(conspicuity: Array, params: SaliencyParams) -> Array:
     """The weighted mean of the conspicuity maps."""
     weights = np.array([getattr(params, name) for name in CONSPICUITIES], np.float32)
-    return np.einsum("c,cyx->yx", weights / max(weights.sum(), 1e-6), conspicuity).clip(0, 1)
+    return np.einsum("c,cyx->yx", weights / max(float(weights.sum()), 1e-6), conspicuity).clip(0, 1)
 
 
 def _pyramid(image: Array, depth: int) -> list[Array]:
