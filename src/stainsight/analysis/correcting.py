@@ -35,22 +35,34 @@ def embed(tile: Tile, place: Place, fit: Fit) -> Embedded:
     return Embedded(blocks.window(*window), features)
 
 
-def strokes_on(
-    maps: Maps, embedded: Embedded, metric: hints.Metric, marks: Array, class_count: int
-) -> Examples:
-    """The blocks of a tile that are marked. `marks` cover its own part, as `maps` do."""
-    own = embedded.features[:, *embedded.grid.covering(maps.grid)]
-    leans = resample_planes(_leans(maps, class_count), own.shape[1:])
-    shares = mark_shares(marks, own.shape[1:], class_count)
-    return hints.stroke_examples(own, metric, leans, shares)
+@dataclass(frozen=True, eq=False)
+class OwnBlocks:
+    """The blocks of a tile's own part. The arrays end in rows and columns."""
+
+    features: Array
+    leans: Array
+    tissue: Array
+
+    def strokes(self, marks: Array, metric: hints.Metric) -> Examples:
+        """The blocks that are marked. `marks` cover the same part, at any resolution."""
+        shares = mark_shares(marks, self.tissue.shape, len(self.leans))
+        return hints.stroke_examples(self.features, metric, self.leans, shares)
+
+    def probe(self) -> tuple[Array, Array]:
+        """The (F, n) features and (K, n) prior of blocks spread over the tissue."""
+        return (
+            block_sample(self.features, self.tissue, _PROBES).T,
+            block_sample(self.leans, self.tissue, _PROBES).T,
+        )
 
 
-def probe(maps: Maps, embedded: Embedded) -> tuple[Array, Array]:
-    """The (F, n) features and (1, n) prior of blocks spread over a tile's tissue."""
-    own = embedded.features[:, *embedded.grid.covering(maps.grid)]
-    tissue = resample_planes(maps.tissue, own.shape[1:])
-    leans = resample_planes(_leans(maps, 1), own.shape[1:])
-    return block_sample(own, tissue, _PROBES).T, block_sample(leans, tissue, _PROBES).T
+def own_blocks(maps: Maps, embedded: Embedded, class_count: int) -> OwnBlocks:
+    """Bring the maps of a tile's own part to its blocks."""
+    features = embedded.features[:, *embedded.grid.covering(maps.grid)]
+    leans, tissue = (
+        resample_planes(own, features.shape[1:]) for own in (_leans(maps, class_count), maps.tissue)
+    )
+    return OwnBlocks(features, leans, tissue)
 
 
 def corrected_evidence(maps: Maps, embedded: Embedded, correction: hints.Correction) -> Array:

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from stainsight.analysis.correcting import Embedded, corrected_evidence, embed, probe, strokes_on
+from stainsight.analysis.correcting import Embedded, corrected_evidence, embed, own_blocks
 from stainsight.analysis.fit import Fit, apply, fit
 from stainsight.analysis.layout import Layout, Place
 from stainsight.analysis.maps import Maps
@@ -122,9 +122,9 @@ class Survey:
         # A trained model is never set aside, and attention is corrected as it always was.
         on_trial = class_count == 1 and self._params.prior == "tumour" and not self._is_trained
         for place, embedded in self._embedded(self.marked_places(marks), visit, urgent=True):
-            maps, own = self._stitcher.part(place), self.on(marks, place.own)
-            parts.append(strokes_on(maps, embedded, metric, own, class_count))
-            probes += [probe(maps, embedded)] if on_trial else []
+            blocks = own_blocks(self._stitcher.part(place), embedded, class_count)
+            parts.append(blocks.strokes(self.on(marks, place.own), metric))
+            probes += [blocks.probe()] if on_trial else []
         if not any(map(len, parts)):
             return None
         strokes = hints.one_image(parts)
