@@ -167,7 +167,7 @@ def _session(process: int) -> Any:
     """One session a process. It has no threads of its own: each caller's runs its piece."""
     import onnxruntime  # slow to import
 
-    onnxruntime.disable_telemetry_events()
+    onnxruntime.disable_telemetry_events()  # on Windows, which reads no environment variable
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.enable_mem_pattern = False  # it would keep a plan for every size of image
