@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from stainsight.analysis import scoring
+from stainsight.analysis.class_rows import ClassRows, plan_rows
 from stainsight.analysis.fit import feature_set_for
 from stainsight.analysis.found import Found
 from stainsight.analysis.layout import Place, plan_layout
@@ -20,11 +21,11 @@ from stainsight.core.arrays import Array, as_hints, read_only
 from stainsight.core.cache import Progress, StageCache
 from stainsight.core.errors import StainsightError
 from stainsight.core.grid import Grid, Window
-from stainsight.core.image import as_image
+from stainsight.core.image import as_image, same_image
 from stainsight.recognition.hints import Correction
 from stainsight.recognition.model import Model
-from stainsight.regions.classes import RoiClass, legend_for
-from stainsight.regions.labels import overridden
+from stainsight.regions.classes import RoiClass
+from stainsight.regions.labels import overridden, remove_specks
 from stainsight.stains.params import StainParams
 from stainsight.stains.result import Stains
 
@@ -37,8 +38,8 @@ class _Request:
 
     params: RoiParams
     model: Model | None
-    legend: tuple[RoiClass, ...]
-    hints: Array | None
+    rows: ClassRows
+    hints: Array | None  # of rows, not of the legend's numbers
     within: Array | None
     visit: Visit
 
@@ -116,7 +117,7 @@ class Analysis:
             survey, params = self._survey(request.params, model), request.params
             inputs = (survey, request.hints, request.visit.tissue_edits, request.within)
             maps = self._cache.get(
-                "maps", (*inputs, len(request.legend)), lambda: self._whole_maps(survey, request)
+                "maps", (*inputs, len(request.rows)), lambda: self._whole_maps(survey, request)
             )
             verdict = self._cache.get(
                 "verdict",
@@ -128,7 +129,8 @@ class Analysis:
             replace(self.grid, estimated_mpp=maps.grid.estimated_mpp),
             params,
             read_only(_classes(request, verdict, maps.grid.mpp, self.grid.shape, np.s_[:, :])),
-            request.legend,
+            request.rows.legend,
+            request.rows.sought,
             survey.stains,
             maps,
             verdict,
@@ -187,12 +189,18 @@ class Analysis:
         progress: Progress | None,
     ) -> _Request:
         params, hints = settings_for(params, model), self._marks("hints", hints)
-        highest = 1 if hints is None else self._cache.get("highest", (hints,), hints.max)
-        legend = legend_for(classes, model.legend if model else None, int(highest))
+        rows = plan_rows(classes, model, self._hinted(hints))
+        if (numbered := hints) is not None:
+            hints = self._cache.get("rows", (hints, rows.numbers), lambda: rows.to_rows(numbered))
         if within is not None:
             within = self._cache.snapshot("within", as_hints(within, self.grid.shape) > 0)
         edits = self._with_frame(self._marks("tissue", tissue_edits), params.stains)
-        return _Request(params, model, legend, hints, within, Visit(edits, progress))
+        return _Request(params, model, rows, hints, within, Visit(edits, progress))
+
+    def _hinted(self, hints: Array | None) -> list[int]:
+        if hints is None:
+            return []
+        return self._cache.get("hinted", (hints,), lambda: np.unique(hints[hints > 0]).tolist())
 
     def _with_frame(self, edits: Array | None, params: StainParams) -> Array | None:
         """A black frame is left out as if the user had done it."""
@@ -225,7 +233,7 @@ class Analysis:
             )
             return Survey(self._source, self.grid, layout, params, model, self._scheduler)
 
-        return self._cache.get("survey", (params.of_maps, model), start)
+        return self._cache.get("survey", (params.of_maps, model and model.digest), start)
 
     def _estimated_mpp(self, params: RoiParams, model: Model | None) -> float | None:
         """For an image with no scale. It most likely has that of a model's training images."""
@@ -241,7 +249,7 @@ class Analysis:
         return maps
 
     def _maps(self, survey: Survey, request: _Request, places: list[Place], area: Grid) -> Maps:
-        inputs = (survey, request.hints, request.visit.tissue_edits, len(request.legend))
+        inputs = (survey, request.hints, request.visit.tissue_edits, len(request.rows))
         correction = self._cache.get(
             "correction", inputs, lambda: self._correction(survey, request)
         )
@@ -251,7 +259,7 @@ class Analysis:
 
     def _correction(self, survey: Survey, request: _Request) -> Correction | None:
         """Hints take the place of any strokes that the model remembers from this image."""
-        count, own = len(request.legend), None
+        count, own = len(request.rows), None
         if request.hints is not None:
             own = survey.strokes(request.hints, count, request.visit)
         remembered = {
@@ -259,7 +267,8 @@ class Analysis:
             for lesson in (request.model.lessons if request.model else ())
             if lesson.kind == "strokes"
         }
-        earlier = remembered.pop(self.image.fingerprint, None) if remembered else None
+        here = [image for image in remembered if same_image(image, self.image.fingerprint)]
+        earlier = remembered.pop(here[-1]) if here else None
         own, others = earlier if own is None else own, list(remembered.values())
         if own is None and not others:
             return None
@@ -285,8 +294,13 @@ def _classes(
 ) -> Array:
     """The class map of a window, in which the user's marks hold to the pixel."""
     classes = scoring.class_map(verdict, mpp, request.params, shape)
-    if request.within is not None:
-        classes *= request.within[window]
     if (edits := request.visit.tissue_edits) is not None:
         classes *= edits[window] >= 0
-    return classes if request.hints is None else overridden(classes, request.hints[window])
+    hints = [] if request.hints is None else [request.hints[window]]
+    classes = overridden(classes, *hints) if hints else classes
+    if request.within is not None:  # a hint outside it teaches, but is no region
+        classes *= request.within[window]
+    classes = np.require(request.rows.to_numbers(classes), requirements="W")
+    pixel_area = mpp**2 * verdict.score.size / classes.size
+    remove_specks(classes, request.params.min_area / pixel_area, hints)
+    return classes

@@ -17,9 +17,9 @@ from stainsight.core.image import Slide
 from stainsight.core.notebook import ShownAsFigure
 from stainsight.recognition.model import Model
 from stainsight.recognition.textons import FAR
-from stainsight.regions.classes import RoiClass, as_classes, check_class_numbers
-from stainsight.regions.labels import label_regions, overridden
-from stainsight.regions.placement import placed
+from stainsight.regions.classes import Legend, RoiClass, as_classes
+from stainsight.regions.labels import label_regions, overridden, remove_specks
+from stainsight.regions.placement import on_grid
 from stainsight.stains.result import Stains
 
 
@@ -33,8 +33,10 @@ class Found(ShownAsFigure):
         Maps the arrays to the image's full-resolution pixels, and says which µm/px was used.
     class_map : (H, W) uint8
         0, or k for `classes[k - 1]`.
-    legend : tuple of RoiClass
-        Each class's name and colour.
+    legend : sequence of RoiClass
+        Each class's name, colour and role.
+    sought : set of int
+        The ids of the classes that were looked for. The others are measured only if painted.
     stains : Stains
         The separation that it rests on.
     maps : Maps
@@ -48,7 +50,8 @@ class Found(ShownAsFigure):
     grid: Grid
     params: RoiParams = field(repr=False)
     class_map: Array = field(repr=False)
-    legend: tuple[RoiClass, ...] = field(repr=False)
+    legend: Legend = field(repr=False)
+    sought: frozenset[int] = field(repr=False)
     stains: Stains = field(repr=False)
     maps: Maps = field(repr=False)
     verdict: Verdict = field(repr=False)
@@ -58,22 +61,37 @@ class Found(ShownAsFigure):
     model: Model | None = field(repr=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "class_map", placed(self.class_map, self.grid))
+        object.__setattr__(self, "class_map", on_grid(self.class_map, self.grid))
+
+    @property
+    def least_pixels(self) -> float:
+        """Smallest region, in pixels of `grid`."""
+        return self.params.min_area / self.grid.mpp**2
 
     def corrected(self, edits: Array) -> "Found":
-        """The same result, overridden by edits, which are coded as hints are."""
-        return self.with_class_map(overridden(self.class_map, as_hints(edits, self.grid.shape)))
+        """Override the result with edits, which are coded as hints are.
+
+        What they leave of a region goes too, if it is under Smallest region and was not painted.
+        """
+        edits = as_hints(edits, self.grid.shape)
+        class_map = overridden(self.class_map, edits)
+        painted = [edits] if self.hints is None else [edits, self.hints]
+        remove_specks(class_map, self.least_pixels, painted, cut=edits)
+        return self.with_class_map(class_map)
 
     def with_class_map(
         self, class_map: Array, legend: Sequence[str | RoiClass] | None = None
     ) -> "Found":
-        """The same maps under other regions, such as stored or corrected ones."""
+        """Put other regions, such as stored or corrected ones, over the same maps."""
         classes = np.asarray(class_map)
-        legend = self.legend if legend is None else as_classes(legend)
         if classes.shape != self.grid.shape or classes.dtype not in (bool, np.uint8):
             raise StainsightError(f"A class map must be uint8, of shape {self.grid.shape}.")
-        check_class_numbers(int(classes.max()), legend)
-        return replace(self, class_map=read_only(classes.view(np.uint8)), legend=legend)
+        found = replace(self, class_map=read_only(classes.view(np.uint8)))
+        if legend is not None:
+            named = as_classes(legend)
+            found = replace(found, legend=named, sought=frozenset(named.ids))
+        found.legend.number(max(int(classes.max()), 1))
+        return found
 
     @property
     def image(self) -> Slide:
@@ -83,7 +101,7 @@ class Found(ShownAsFigure):
     @property
     def classes(self) -> tuple[str, ...]:
         """The names of the classes: one, "RoI", unless more were taught."""
-        return tuple(own.name for own in self.legend)
+        return self.legend.names
 
     @property
     def basis(self) -> str:
@@ -99,12 +117,12 @@ class Found(ShownAsFigure):
         """Boolean: the regions of every class."""
         one_class = len(self.legend) == 1
         mask = self.class_map.view(bool) if one_class else read_only(self.class_map > 0)
-        return placed(mask, self.grid)
+        return on_grid(mask, self.grid)
 
     @cached_property
     def labels(self) -> Array:
-        """0, then one id a connected region of one class."""
-        return placed(read_only(label_regions(self.class_map)), self.grid)
+        """A number for each connected region of one class, and 0 between them."""
+        return on_grid(read_only(label_regions(self.class_map)), self.grid)
 
     @property
     def working_score(self) -> Array:

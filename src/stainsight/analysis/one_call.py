@@ -75,7 +75,8 @@ def find_rois(
         Strokes to learn from: 0 unmarked, −1 none of the classes, and k for class k. Marked pixels
         always keep their class. The shape is the image's, or that of a slide's working level.
     classes : sequence of str or RoiClass, optional
-        The names of classes 1, 2 and so on. By default they are the model's.
+        The names of classes 1, 2 and so on. By default they are the model's. The built-in
+        knowledge marks the one that is named as a tumour is, or else the first that is no stroma.
 
     Returns
     -------

@@ -1,12 +1,11 @@
 """All the parameters of finding RoIs, by dotted name, and the file that keeps them."""
 
 import difflib
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import BaseModel, Field
 from pydantic.fields import FieldInfo
 
 from stainsight.attention.disorder import DisorderParams
@@ -16,17 +15,16 @@ from stainsight.attention.structures import StructureParams
 from stainsight.attention.tissue import TissueParams
 from stainsight.core.errors import StainsightError, naming
 from stainsight.core.parameters import Params, bounds, choices, setting, unit
-from stainsight.io.atomic import read_bytes, write_text
+from stainsight.io.atomic import read_bytes
 from stainsight.io.formats import IMAGE_SUFFIXES, has_suffix
 from stainsight.io.images import read_image
 from stainsight.io.qupath_stains import is_qupath_stains, parse_qupath_stains
-from stainsight.io.versioned import parse_json, stamped, unstamped, version_1_settings
+from stainsight.io.stored import check_document, write_document
+from stainsight.io.versioned import parse_json
 from stainsight.recognition.tumour import TumourParams
 from stainsight.regions.labels import RegionParams
 from stainsight.stains.blank_field import is_packed
 from stainsight.stains.params import StainParams
-
-_KIND, _VERSION = "settings", 2
 
 
 class RoiParams(RegionParams):
@@ -177,6 +175,11 @@ def parameter_table() -> str:
     return "\n".join(lines)
 
 
+class _SettingsFile(BaseModel):
+    params: dict[str, Any]
+    mpp: float | None = None
+
+
 def save_params(
     path: str | Path, params: RoiParams, *, mpp: float | None = None, overwrite: bool = False
 ) -> None:
@@ -198,8 +201,8 @@ def save_params(
     StainsightError
         If the file exists, or cannot be written.
     """
-    document = stamped(_KIND, _VERSION, {"params": params.model_dump(mode="json"), "mpp": mpp})
-    write_text(path, json.dumps(document, indent=1), overwrite=overwrite)
+    content = _SettingsFile(params=params.model_dump(mode="json"), mpp=mpp)
+    write_document(path, "settings", content, overwrite=overwrite)
 
 
 def load_params(path: str | Path) -> tuple[RoiParams, float | None]:
@@ -225,13 +228,5 @@ def load_params(path: str | Path) -> tuple[RoiParams, float | None]:
         document = parse_json(read_bytes(path, 2**20))
         if is_qupath_stains(document):
             return RoiParams(stains=parse_qupath_stains(document)), None
-        content = unstamped(document, _KIND, _VERSION)
-        params, mpp = content.get("params"), content.get("mpp")
-        if not isinstance(params, dict) or not isinstance(mpp, int | float | None):
-            raise StainsightError("The settings file is damaged: `params` or `mpp` is malformed.")
-        return stored_params(params, document["version"]), mpp
-
-
-def stored_params(values: dict[str, Any], version: int) -> RoiParams:
-    """The parameters in a settings or work file of this version."""
-    return RoiParams(**version_1_settings(values) if version == 1 else values)
+        content = check_document(document, "settings", _SettingsFile, path)
+        return RoiParams(**content.params), content.mpp

@@ -166,12 +166,15 @@ def learn(
     base: Annotated[
         Path | None, Parameter(help="A model to add to, in place of the project's.")
     ] = None,
+    undo: Annotated[
+        bool, Parameter(help="Go back to the model from before the last time, and to its results.")
+    ] = False,
 ) -> int:
     """Learn from a project's reviewed cases, and run its other cases again."""
     with quick_imports():
         from stainsight.cli import finding
 
-    return finding.learn(project, base)
+    return finding.learn(project, base, undo)
 
 
 @app.command

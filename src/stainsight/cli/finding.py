@@ -1,16 +1,18 @@
 """The commands that write results: `separate`, `find`, `train` and `learn`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from stainsight.cli.options import Classes, Settings
 from stainsight.cli.running import SayOnce, Tally, follow, make_job, say
-from stainsight.cohorts.finding import FindJob, find_cohort
 from stainsight.cohorts.inputs import find_inputs, pair_inputs
 from stainsight.cohorts.jobs import Job, SeparateJob
-from stainsight.cohorts.results import ResultsFolder
 from stainsight.cohorts.runner import run_cohort
 from stainsight.io.atomic import refuse_existing
+from stainsight.project.finding import FindJob, find_cohort
+from stainsight.project.folder import Folder
+from stainsight.project.work_file import MODELS, model_path
 from stainsight.recognition.model import Model, load_model
 
 
@@ -25,8 +27,8 @@ def find(
 ) -> int:
     job, listing = make_job(FindJob, settings, model, **options), find_inputs(inputs, output)
     waiting = SayOnce(f"Waiting for another run in {output} to end.")
-    tally = follow(listing, find_cohort(job, listing.inputs, ResultsFolder(output), waiting))
-    return tally.close(job, output, _kept_notes(tally))
+    tally = follow(listing, find_cohort(job, listing.inputs, Folder(output), waiting))
+    return tally.close(job, output, _kept_notes(tally, job.mpp))
 
 
 def train(
@@ -56,21 +58,22 @@ def train(
     return 0
 
 
-def learn(folder: Path, base: Path | None) -> int:
+def learn(folder: Path, base: Path | None, undo: bool) -> int:
     from rich.console import Console  # slow to import
     from rich.text import Text
 
-    from stainsight.cohorts.project import open_project
+    from stainsight.project.project import open_project
 
     project, tally = open_project(folder), Tally()
     with Console(stderr=True).status("Learning") as status:
-        model = load_model(base) if base else None
-        problems = project.learn(base=model, progress=lambda step, _: status.update(Text(step)))
+        start = load_model(base) if base else None
+        act = project.undo_learn if undo else partial(project.learn, base=start)
+        problems = act(progress=lambda step, _: status.update(Text(step)))
     for problem in problems:
         tally.fail(problem)
-    assert project.model is not None
-    _describe(project.model, ResultsFolder(folder).model_path(project.model.digest))
-    say("The cases that are not reviewed now have its RoIs.")
+    if (model := project.model) is not None:
+        _describe(model, model_path(folder / MODELS, model.digest))
+    say(f"The cases that are not reviewed now have {'its' if model else 'the built-in'} RoIs.")
     return int(bool(problems))
 
 
@@ -81,16 +84,19 @@ def _describe(model: Model, path: Path) -> None:
         print(model.report)
 
 
-def _kept_notes(tally: Tally) -> list[str]:
+def _kept_notes(tally: Tally, mpp: float | None) -> list[str]:
     """Results that are not simply this command's."""
     records = [outcome.record for outcome in tally.done if outcome.record]
-    unreviewed = [record for record in records if record.review.status != "reviewed"]
+    waiting = [record for record in records if record.review.status != "reviewed"]
     counts = {
-        "were reviewed, and stay as they were saved": len(records) - len(unreviewed),
-        "keep their corrections": sum(bool(own.review.changed_px) for own in unreviewed),
-        "keep what was learned from the reviews": sum(own.renewed for own in unreviewed),
-        "are as release 0.1.0 found them; --overwrite renews them": sum(
-            "prior" not in own.settings["params"] for own in unreviewed
+        "were reviewed, and stay as they were saved": len(records) - len(waiting),
+        "keep their corrections": sum(bool(record.review.changed_px) for record in waiting),
+        "keep the settings that learning or an earlier release gave them": sum(
+            record.renewed for record in waiting
+        ),
+        "keep the scale that they were saved with, and not --mpp. To correct it, type it in the "
+        "dock and press This scale for all": sum(
+            mpp not in (None, record.settings.get("mpp")) for record in records
         ),
     }
     return [f"{count} {words}." for words, count in counts.items() if count]

@@ -14,10 +14,7 @@ from stainsight.analysis.one_call import find_rois
 from stainsight.analysis.settings import RoiParams, format_value, save_params
 from stainsight.cli.options import Classes, Settings
 from stainsight.cli.running import Tally, assignments, follow, make_job, say
-from stainsight.cohorts import scoring
-from stainsight.cohorts.comparing import compare_sets
 from stainsight.cohorts.inputs import pair_inputs
-from stainsight.cohorts.report import pooled_classes, review_sentence
 from stainsight.cohorts.runner import run_cohort
 from stainsight.core.grid import check_mpp
 from stainsight.evaluation.class_scores import ClassScores
@@ -29,6 +26,9 @@ from stainsight.evaluation.truth_files import check_truth_files
 from stainsight.io.atomic import refuse_existing, write_bytes
 from stainsight.io.versioned import software
 from stainsight.regions.truth import truth_marks
+from stainsight.reports import scoring
+from stainsight.reports.comparing import compare_sets
+from stainsight.reports.report import pooled_classes, review_sentence
 from stainsight.samples import bundled as samples
 from stainsight.workflows.sweeps import parse_values, plan_sweep
 
@@ -83,7 +83,8 @@ def evaluate(
     if not (scored := scoring.scored_cases(tally.done)):
         return 1
     if output:
-        scoring.write_evaluation(output, job, scored, tally.problems)
+        places = [images, masks, *(case.image.parent for case in listing.inputs)]
+        scoring.write_evaluation(output, job, scored, tally.problems, places)
     scores = [own.scores for own in scored]
     by_class = pooled_classes(own.by_class for own in scored)
     if as_json:

@@ -82,8 +82,8 @@ def train_from_listing(
 
 def _pair_name(case: Input) -> str:
     """For messages and lessons. A mask with the image's own name needs no mention."""
-    image, mask = case.image.name, Path(str(case.truth)).name
-    return image if mask == image else f"{image} with {mask}"
+    image, mask = (Path(case.name).parent / case.image.name).as_posix(), Path(str(case.truth)).name
+    return image if mask == case.image.name else f"{image} with {mask}"
 
 
 class Loaded(Sequence[Any]):

@@ -23,6 +23,7 @@ from stainsight.io.formats import (
     has_suffix,
 )
 from stainsight.io.masks import read_truth
+from stainsight.io.paths import absolute_path
 from stainsight.io.slide_files import load_image, scan_numbers
 from stainsight.regions.annotations import Annotations
 
@@ -96,10 +97,11 @@ def find_inputs(paths: Sequence[Path], output: Path | None = None) -> Listing:
         for path in files:
             if path == given or _is_image(path):
                 found.setdefault(
-                    _absolute(path), Path(path.name) if path == given else path.relative_to(given)
+                    absolute_path(path),
+                    Path(path.name) if path == given else path.relative_to(given),
                 )
             elif not has_suffix(path, (*IMAGE_SUFFIXES, *TRUTH_SUFFIXES, *_PAPERWORK)):
-                skipped.append(_absolute(path))
+                skipped.append(absolute_path(path))
     companions = companion_files(list(found))
     found = {path: relative for path, relative in found.items() if path not in companions}
     listing = Listing([], problems, [path for path in skipped if path not in companions])
@@ -123,11 +125,11 @@ def pair_inputs(images: Path, masks: Path, output: Path | None = None) -> Listin
             for own in inputs
             if own.image not in files or not (nested or _MASK_AFFIX.search(_stem(own.image)))
         ]
-    elif len(inputs) == 1 and inputs[0].image == _absolute(images) and masks.is_file():
+    elif len(inputs) == 1 and inputs[0].image == absolute_path(images) and masks.is_file():
         return Listing([replace(inputs[0], truth=masks.absolute())])
     else:
-        inputs = [own for own in inputs if own.image != _absolute(masks)]
-    one_file = all(own.image == _absolute(images) for own in listing.inputs)
+        inputs = [own for own in inputs if own.image != absolute_path(masks)]
+    one_file = all(own.image == absolute_path(images) for own in listing.inputs)
     paired, problems = pair_with_truth(inputs, masks, output, name_strays=not one_file)
     return Listing(paired, list(dict.fromkeys(listing.problems + problems)), listing.skipped)
 
@@ -201,7 +203,9 @@ def outline_files(masks: Path, output: Path | None) -> tuple[list[Path], list[st
     files, problems = list_files(masks, output)
     if files != [masks]:
         files = [path for path in files if has_suffix(path, TRUTH_SUFFIXES)]
-    return [_absolute(path) for path in files if not _OUR_OTHER_OUTPUT.search(path.name)], problems
+    return [
+        absolute_path(path) for path in files if not _OUR_OTHER_OUTPUT.search(path.name)
+    ], problems
 
 
 def _candidates(own: Input, by_name: dict[str, list[Path]], masks: Path) -> list[Path]:
@@ -211,14 +215,9 @@ def _candidates(own: Input, by_name: dict[str, list[Path]], masks: Path) -> list
     if has_suffix(own.image, (".dcm",)):  # whose files have serial numbers for names
         keys.append(own.image.parent.name.casefold())
     paths = next((by_name[key] for key in keys if key in by_name), [])
-    folder = str(_absolute(masks / Path(own.name).parent)).casefold()
+    folder = str(absolute_path(masks / Path(own.name).parent)).casefold()
     paths = [path for path in paths if str(path.parent).casefold() == folder] or paths
     return [path for path in paths if path.stem.casefold() == own.image.name.casefold()] or paths
-
-
-def _absolute(path: Path) -> Path:
-    """With `..` worked out, but links kept, since their names are the ones that users chose."""
-    return Path(os.path.normpath(path.absolute()))
 
 
 def _stem(path: Path) -> str:

@@ -8,7 +8,15 @@ from typing import Any, ClassVar
 from stainsight.analysis.analysis import Analysis
 from stainsight.analysis.settings import RoiParams
 from stainsight.cohorts.inputs import Input
-from stainsight.cohorts.records import RECORD, Record, input_stamps, new_record, read_record
+from stainsight.cohorts.records import (
+    RECORD,
+    Record,
+    input_stamps,
+    output_stamps,
+    read_record,
+    source_of,
+    without_nan,
+)
 from stainsight.core.cache import Progress
 from stainsight.core.errors import StainsightError
 from stainsight.io.atomic import staging
@@ -44,7 +52,6 @@ class Job:
     watcher: Callable[[str], None] | None = None
 
     RECORD: ClassVar[str] = RECORD  # ends the name of the file that says a case is finished
-    OPTIONAL: ClassVar[tuple[str, ...]] = ()  # the endings of outputs that only some runs write
     DISPOSABLE: ClassVar[bool] = False  # whether its files are mere steps, made again when stale
 
     def run(self, case: Input, stem: Path | None) -> dict[str, Any]:
@@ -105,9 +112,17 @@ class Job:
     ) -> Outcome | None:
         """Run a case and store it. None if another run or a viewer has done so since `before`."""
         overwrite, spare = self.overwrite or self.DISPOSABLE, [self.RECORD, *intact]
-        with staging(stem, overwrite=overwrite, replaces=self.OPTIONAL, spare=spare) as draft:
+        with staging(stem, overwrite=overwrite, spare=spare) as draft:
             if read_record(f"{stem}{self.RECORD}") == before:
-                record = new_record(case, stem, draft, self.settings(), self.run(case, draft))
+                result = self.run(case, draft)
+                record = Record(
+                    image=case.name,
+                    inputs=input_stamps(case),
+                    settings=self.settings(),
+                    result=without_nan(result),
+                    outputs=output_stamps(draft, draft.parent.iterdir()),
+                    source=source_of(case, stem.parent),
+                )
                 record.write(f"{draft}{self.RECORD}")
                 return Outcome.of(case, record)
         return None

@@ -4,25 +4,26 @@ import json
 import math
 import os
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field, ValidationError, field_validator
+from pydantic import BaseModel, Field, field_validator
 
-from stainsight.analysis.settings import RoiParams, stored_params
 from stainsight.cohorts.inputs import Input
 from stainsight.core.errors import StainsightError
-from stainsight.io.atomic import write_text
+from stainsight.io.paths import relative_path
 from stainsight.io.slide_files import file_stamp
-from stainsight.io.versioned import NewerVersionError, parse_json, stamped, unstamped
+from stainsight.io.stored import NewerVersionError, check_document, write_document
+from stainsight.io.versioned import parse_json
+from stainsight.regions.classes import RoiClass
 
 RECORD = ".run.json"
-_KIND, _VERSION = "run", 2
 _LARGEST_RECORD = 2**24
 _PIECE_BYTES, _PIECES = 2**20, 16  # a checksum reads this much of a file, evenly spread
 
 ReviewStatus = Literal["proposed", "reviewed", "flagged"]
+Stamp = tuple[int, str | None]  # a file's size and checksum
 
 
 class Source(BaseModel, frozen=True):
@@ -50,10 +51,12 @@ class Record(BaseModel, frozen=True):
     inputs: list[tuple[str, int, int]] = Field(min_length=1)  # file name, size, time of change
     settings: dict[str, Any]
     result: dict[str, Any]
-    outputs: dict[str, tuple[int, str | None]]  # size and checksum, by what follows the stem
+    outputs: dict[str, Stamp]  # by what follows the stem
+    adopted: tuple[str, ...] = ()  # those of the outputs that another program wrote
+    classes: tuple[RoiClass, ...] = ()  # those that the outputs name
     source: Source | None = None  # version 1 kept none
     review: Review = Field(default_factory=Review)
-    renewed: bool = False  # by learning, after the command that asked for it
+    renewed: bool = False  # whether its settings came from elsewhere than a command
 
     @field_validator("settings")
     @classmethod
@@ -75,11 +78,15 @@ class Record(BaseModel, frozen=True):
         known = self.source and self.source.checksum
         return size == self.inputs[0][1] and (not known or known == checksum(image))
 
-    def spoiled_outputs(self, stem: Path) -> tuple[list[str], list[str]]:
+    def spoiled_outputs(
+        self, stem: Path, among: Collection[str] | None = None
+    ) -> tuple[list[str], list[str]]:
         """The endings of the outputs that are missing, and of those that have been changed."""
         missing, changed = [], []
         for ending, (size, known) in self.outputs.items():
             path = Path(f"{stem}{ending}")
+            if among is not None and ending not in among:
+                continue
             if not path.is_file():
                 missing.append(ending)
             elif path.stat().st_size != size or (known and known != checksum(path)):
@@ -94,8 +101,7 @@ class Record(BaseModel, frozen=True):
 
     def write(self, path: str | Path) -> None:
         """Replace the file."""
-        document = stamped(_KIND, _VERSION, self.model_dump())
-        write_text(path, json.dumps(document, indent=1), overwrite=True)
+        write_document(path, "run", self, overwrite=True)
 
 
 def read_record(path: str | Path, like: Record | None = None) -> Record | None:
@@ -106,42 +112,13 @@ def read_record(path: str | Path, like: Record | None = None) -> Record | None:
     try:
         with open(path, "rb") as file:  # noqa: PTH123 a project reads thousands, and this is quicker
             document = parse_json(file.read(min(os.fstat(file.fileno()).st_size, _LARGEST_RECORD)))
-    except (OSError, StainsightError):
-        return None
-    try:
-        content = unstamped(document, _KIND, _VERSION)
+        if like and isinstance(document, dict) and document.get("settings") == like.settings:
+            document["settings"] = like.settings
+        return check_document(document, "run", Record, path)
     except NewerVersionError as error:
         raise StainsightError(f"{path}: {error}") from error
-    except StainsightError:
+    except (OSError, StainsightError):
         return None
-    if like is not None and content.get("settings") == like.settings:
-        content["settings"] = like.settings
-    try:
-        return Record.model_validate(
-            _from_version_1(content) if document["version"] == 1 else content
-        )
-    except (ValidationError, KeyError, TypeError, AttributeError):
-        return None
-
-
-def params_in(settings: Mapping[str, Any]) -> RoiParams:
-    """The parameters among recorded settings. Only those of version 1 name no prior."""
-    values = settings["params"]
-    return RoiParams(**values) if "prior" in values else stored_params(values, 1)
-
-
-def new_record(
-    case: Input, stem: Path, draft: Path, settings: dict[str, Any], result: Mapping[str, Any]
-) -> Record:
-    """The record of the files at `draft`, which are about to move to `stem`."""
-    return Record(
-        image=case.name,
-        inputs=input_stamps(case),
-        settings=settings,
-        result=without_nan(result),
-        outputs=output_stamps(draft, (path for path in draft.parent.rglob("*") if path.is_file())),
-        source=source_of(case, stem.parent),
-    )
 
 
 def input_stamps(case: Input) -> list[Any]:
@@ -149,7 +126,7 @@ def input_stamps(case: Input) -> list[Any]:
     return [tuple(file_stamp(file)) for file in (case.image, case.truth) if file]
 
 
-def output_stamps(stem: Path, paths: Iterable[Path]) -> dict[str, tuple[int, str | None]]:
+def output_stamps(stem: Path, paths: Iterable[Path]) -> dict[str, Stamp]:
     """For `Record.outputs`."""
     names = {path.relative_to(stem.parent).as_posix(): path for path in sorted(paths)}
     return {
@@ -162,20 +139,6 @@ def source_of(case: Input, folder: Path) -> Source:
     """Where a case's image is from `folder`, and what it holds."""
     path = relative_path(case.image, folder)
     return Source(path=path, scan=case.scan, checksum=checksum(case.image))
-
-
-def find_source(source: Source, folder: Path) -> Path:
-    """The inverse of `relative_path`."""
-    plain = Path(os.path.normpath(folder / source.path))
-    return plain if plain.exists() or not (folder / source.path).exists() else folder / source.path
-
-
-def relative_path(path: Path, folder: Path) -> str:
-    """The way from `folder` to `path`; the whole path if they are on different drives."""
-    try:
-        return Path(os.path.relpath(path, folder)).as_posix()
-    except ValueError:
-        return path.absolute().as_posix()
 
 
 def checksum(path: Path) -> str | None:
@@ -195,17 +158,13 @@ def without_nan(values: Mapping[str, Any]) -> dict[str, Any]:
     return {k: None if isinstance(v, float) and math.isnan(v) else v for k, v in values.items()}
 
 
-def _from_version_1(content: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 knew its outputs by their sizes alone."""
-    stem = content["image"].rpartition("/")[2]
-    outputs = {name.removeprefix(stem): (size, None) for name, size in content["sizes"].items()}
-    return content | {"outputs": outputs}
-
-
 def _flattened(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Parameters by their dotted names, beside the other settings."""
-    flat = dict(settings)
+    flat, model = dict(settings), settings.get("model") or {}
+    flat["model"] = model.get("sha256")
+    if "classes" in model:
+        flat["the model's classes"] = model["classes"]
     for name, value in flat.pop("params", {}).items():
         group = value if isinstance(value, dict) else {"": value}
-        flat |= {f"{name}.{field}".rstrip("."): own for field, own in group.items()}
+        flat |= {f"{name}.{field}".rstrip("."): inner for field, inner in group.items()}
     return flat

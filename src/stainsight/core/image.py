@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +19,7 @@ MAX_WORKING_PIXELS = 40_000_000
 _LARGEST_READ = 2**24
 _LARGEST_OVERVIEW = 2048
 _CHUNK = 1024
+_MIDDLE, _LARGEST_HASHED = 1024, 3000**2
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,9 +151,11 @@ class Slide:
         """The pixels of any part of the slide at any resolution, from the level that fits best."""
         wanted = min(grid.downsample) * 1.02
         fine = [
-            own for own in self.stored + self._shortcuts if self.shape[1] / own.shape[1] <= wanted
+            level
+            for level in self.stored + self._shortcuts
+            if self.shape[1] / level.shape[1] <= wanted
         ]
-        level = min(fine, key=lambda own: own.shape[1], default=self.stored[0])
+        level = min(fine, key=lambda level: level.shape[1], default=self.stored[0])
         rows, columns = self.grid.resized(level.shape).covering(grid)
         pixels = (rows.stop - rows.start) * (columns.stop - columns.start)
         if pixels <= _LARGEST_READ or grid.shape[0] == 1:
@@ -174,15 +177,29 @@ class Slide:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A short name for the content, from its size and some of its pixels."""
-        digest = hashlib.blake2b(np.ascontiguousarray(self._excerpt()).data, digest_size=12)
-        digest.update(str(tuple(map(int, self.shape))).encode())
-        return digest.hexdigest()
+        """A short name for the content, from its size and some of its pixels.
 
-    def _excerpt(self) -> Array:
+        Each excerpt adds a part to it. Compare fingerprints with `same_image`.
+        """
+        parts = []
+        for excerpt in self._excerpts():
+            digest = hashlib.blake2b(np.ascontiguousarray(excerpt).data, digest_size=12)
+            digest.update(str(tuple(map(int, self.shape))).encode())
+            parts.append(digest.hexdigest())
+        return "".join(parts)
+
+    def _excerpts(self) -> Iterator[Array]:
+        """The middle of the coarsest level, and then squares spread all over it."""
         level = self.stored[-1]
-        y, x = (max(side // 2 - 512, 0) for side in level.shape[:2])
-        return level[y : y + 1024, x : x + 1024]
+        y, x = (max(side // 2 - _MIDDLE // 2, 0) for side in level.shape[:2])
+        yield level[y : y + _MIDDLE, x : x + _MIDDLE]
+        if math.prod(level.shape[:2]) > _LARGEST_HASHED:
+            tops, lefts = (
+                np.linspace(0, max(side - 64, 0), 12, dtype=int) for side in level.shape[:2]
+            )
+            yield np.stack([level[y : y + 64, x : x + 64] for y in tops for x in lefts])
+        elif max(level.shape[:2]) > _MIDDLE:
+            yield level[:]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.asarray(self.stored[0], dtype)
@@ -208,11 +225,16 @@ class ArrayImage(Slide):
     def whole(self, derived: LazyImage) -> Any:
         return derived.read(0, self.shape[0], 0, self.shape[1])
 
-    def _excerpt(self) -> Array:
-        return self._rgb[:: 1 + self.shape[0] // 256]
+    def _excerpts(self) -> Iterator[Array]:
+        yield self._rgb[:: 1 + self.shape[0] // 256]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ArrayImage, (self._rgb,)
+
+
+def same_image(first: str, second: str) -> bool:
+    """Whether two fingerprints agree as far as the shorter goes; a stored one may have one part."""
+    return bool(first and second) and (first.startswith(second) or second.startswith(first))
 
 
 def as_image(image: Any) -> Slide:

@@ -1,6 +1,6 @@
 """Measurements of each region, of each class and of the whole image."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ from stainsight.core.errors import StainsightError
 from stainsight.core.threads import map_threads
 from stainsight.evaluation import distances
 from stainsight.evaluation.html_tables import html_table
-from stainsight.regions.classes import folded_name
+from stainsight.regions.classes import Legend
 from stainsight.regions.contours import Contours
 from stainsight.regions.pixel_runs import Runs
 
@@ -21,8 +21,9 @@ AREA_COLUMNS = (
     *("roi_fraction", "mpp", "mpp_assumed"),
 )
 PLACE_COLUMNS = ("x", "y", "left", "top", "right", "bottom")
-_TUMOUR = ("tumour", "tumor", "carcinoma", "cancer")
-_STROMA = ("stroma",)
+CLASS_FIGURES = ("regions", "area_px", "area_um2", "fraction")
+RATIO_COLUMNS = ("tumour_stroma_ratio", "stromal_fraction")
+LENGTH_COLUMNS = ("depth_px", "depth_um", "depth_is_minimum", "clearance_px", "clearance_um")
 _ROWS_SHOWN = 10
 
 
@@ -63,11 +64,11 @@ class Measurements:
         The image's row of `summary.csv`.
     classes : dict of str to dict
         For each class by name: its `regions`, `area_px`, `area_um2` and `fraction` of the tissue.
+        All are NaN for a class that was neither looked for nor painted.
     segments : dict of str to (n, 2, 2) float
         For each length but the perimeter, the two ends (x, y) of the segment that was measured.
     depth, clearance : Segment or None
-        The greatest depth below the surface, and the least clearance from the margin. With several
-        classes they are the tumour's, or else the first class's.
+        The tumour's greatest depth below the surface, and its least clearance from the margin.
     """
 
     regions: dict[str, Array]
@@ -95,7 +96,7 @@ class Measurements:
     def reported_lengths(self) -> dict[str, Segment]:
         """Those of the depth and the clearance that there are, by name."""
         both = {"depth": self.depth, "clearance": self.clearance}
-        return {name: own for name, own in both.items() if own is not None}
+        return {name: segment for name, segment in both.items() if segment is not None}
 
     def _repr_html_(self) -> str:
         columns = [column[:_ROWS_SHOWN].tolist() for column in self.regions.values()]
@@ -140,7 +141,7 @@ def measure(
     areas = runs.areas() * grid.pixel_area
     places = np.hstack([grid.to_image(xy) for xy in (runs.centres(), *runs.boxes())])
     segments = _segments(shapes, found.maps.tissue, surface, margin)
-    lengths = {name: distances.lengths(own) for name, own in segments.items()}
+    lengths = {name: distances.lengths(ends) for name, ends in segments.items()}
     regions = {
         "label": runs.ids,
         "area_px": areas,
@@ -153,20 +154,60 @@ def measure(
         regions |= {f"{name}_px": pixels, f"{name}_um": pixels * micron}
 
     image = _image_areas(found, labels, areas, micron)
+    legend = found.legend
+    measured = legend.only({*found.sought, *(legend.ids[k - 1] for k in set(numbers.tolist()))})
+    figures = class_figures(regions, image, legend, measured)
     classes = {
-        name: _class_areas(areas[numbers == number], image["tissue_area_px"], micron)
-        for number, name in enumerate(found.classes, 1)
+        name: {key: figures[f"{key}[{name}]"] for key in CLASS_FIGURES} for name in legend.names
     }
-    image |= _class_columns(classes) if len(classes) > 1 else {}
-    reported, chosen = regions["class"] == (_called(classes, _TUMOUR) or found.classes[0]), {}
-    for name, sign in (("depth", -1), ("clearance", 1)):
-        if name in lengths:
-            index = _least(np.where(reported, sign * lengths[name], np.nan))
-            length = np.nan if index is None else float(lengths[name][index])
-            image |= {f"{name}_px": length, f"{name}_um": length * micron}
-            if index is not None:
-                chosen[name] = _segment(segments[name][index], int(runs.ids[index]), micron)
+    image |= {key: figures[key] for key in figures if len(legend) > 1 or key in LENGTH_COLUMNS}
+    chosen = {
+        name: _segment(segments[name][index], int(runs.ids[index]), micron)
+        for name, index in _reported_regions(regions, measured).items()
+        if index is not None
+    }
     return Measurements(regions, image, classes, segments, **chosen)
+
+
+def class_figures(
+    regions: Mapping[str, Array], image: Mapping[str, Any], legend: Legend, measured: Legend
+) -> dict[str, Any]:
+    """Those of an image's figures that depend on its classes, from its table of regions.
+
+    `measured` is the part of the legend that was looked for or painted. The rest is NaN.
+    """
+    micron = np.nan if image["mpp_assumed"] else image["mpp"]
+    figures: dict[str, Any] = {}
+    for name in legend.names:
+        areas = regions["area_px"][regions["class"] == name]
+        area = float(areas.sum())
+        values = (len(areas), area, area * micron**2, _over(area, image["tissue_area_px"]))
+        for key, value in zip(CLASS_FIGURES, values, strict=True):
+            figures[f"{key}[{name}]"] = value if name in measured.names else np.nan
+    if legend.with_role("tumour") and legend.with_role("stroma"):
+        tumour, stroma = (
+            sum(
+                [figures[f"area_px[{one.name}]"] for one in measured if one.role == role]
+                or [np.nan]
+            )
+            for role in ("tumour", "stroma")
+        )
+        ratios = _over(tumour, stroma), _over(stroma, tumour + stroma)
+        figures |= zip(RATIO_COLUMNS, ratios, strict=True)
+    for name, index in _reported_regions(regions, measured).items():
+        for column in (key for key in LENGTH_COLUMNS if key.startswith(name) and key in regions):
+            figures[column] = np.nan if index is None else regions[column][index].item()
+    return figures
+
+
+def _reported_regions(regions: Mapping[str, Array], measured: Legend) -> dict[str, int | None]:
+    """The rows of the tumour's deepest region, and of the one that is nearest to the margin."""
+    tumour = np.isin(regions["class"], [measured.names[k - 1] for k in measured.reported])
+    return {
+        name: _least(np.where(tumour, sign * regions[f"{name}_px"], np.nan))
+        for name, sign in (("depth", -1), ("clearance", 1))
+        if f"{name}_px" in regions
+    }
 
 
 def _segment(ends: Array, label: int, mpp: float) -> Segment:
@@ -222,31 +263,6 @@ def _image_areas(found: Found, labels: Array, areas: Array, micron: float) -> di
     image: dict[str, Any] = dict(zip(AREA_COLUMNS, values, strict=True))
     image["mpp_estimated"] = grid.mpp_assumed and grid.estimated_mpp is not None
     return image
-
-
-def _class_areas(areas: Array, tissue: float, micron: float) -> dict[str, float]:
-    area = float(areas.sum())
-    return {
-        "regions": len(areas),
-        "area_px": area,
-        "area_um2": area * micron**2,
-        "fraction": _over(area, tissue),
-    }
-
-
-def _class_columns(classes: dict[str, dict[str, float]]) -> dict[str, float]:
-    """Each class's figures in one row, with the ratio of tumour to stroma if there are both."""
-    columns = {f"{key}[{name}]": own[key] for name, own in classes.items() for key in own}
-    if (tumour := _called(classes, _TUMOUR)) and (stroma := _called(classes, _STROMA)):
-        of_tumour, of_stroma = classes[tumour]["area_px"], classes[stroma]["area_px"]
-        columns["tumour_stroma_ratio"] = _over(of_tumour, of_stroma)
-        columns["stromal_fraction"] = _over(of_stroma, of_tumour + of_stroma)
-    return columns
-
-
-def _called(classes: Iterable[str], names: tuple[str, ...]) -> str | None:
-    """The first class with one of the names."""
-    return next((own for own in classes if folded_name(own) in names), None)
 
 
 def _least(values: Array) -> int | None:

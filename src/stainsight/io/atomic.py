@@ -3,8 +3,8 @@
 import os
 import shutil
 import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from stainsight.core.errors import StainsightError
@@ -71,14 +71,20 @@ def read_bytes(path: str | Path, limit: int) -> bytes:
 
 @contextmanager
 def staging(
-    stem: str | Path, *, overwrite: bool, replaces: Sequence[str] = (), spare: Sequence[str] = ()
+    stem: str | Path,
+    *,
+    overwrite: bool,
+    replaces: Sequence[Path] = (),
+    spare: Sequence[str] = (),
+    moving: Callable[[], AbstractContextManager[object]] = nullcontext,
 ) -> Iterator[Path]:
     """Yield a draft stem. Files that start with it move to `stem` together if the block succeeds.
 
     Nobody else can stage this stem meanwhile. A file in the way is refused, unless the new one
-    holds all of it, which loses nothing, or its ending is among `spare`. `replaces` are the endings
-    of optional files and folders: on overwriting, what the new set lacks of them is out of date,
-    and is removed.
+    holds all of it, which loses nothing, or its ending is among `spare`. `replaces` are optional
+    files and folders, and may grow meanwhile: on overwriting, what the new set lacks of them is
+    out of date, and is removed.
+    The files move inside `moving()`, which may raise to call it off.
     """
     target = Path(stem)
     folder = _beside(target, _PARTIAL)
@@ -89,12 +95,13 @@ def staging(
             try:
                 (folder / "new").mkdir(parents=True)
                 yield folder / "new" / target.name
-                if not overwrite:
-                    _refuse_losses(folder / "new", target, spare)
-                _move_in(target, replaces if overwrite else ())
+                with moving():
+                    if not overwrite:
+                        _refuse_losses(folder / "new", target, spare)
+                    _move_in(target, replaces if overwrite else ())
             except StainsightError as error:
-                message = str(error).replace(str(folder / "new"), str(target.parent))
-                raise StainsightError(message) from error
+                error.args = (str(error).replace(str(folder / "new"), str(target.parent)),)
+                raise
             finally:
                 shutil.rmtree(folder, ignore_errors=True)
 
@@ -105,17 +112,18 @@ def finish_staging(stem: Path) -> None:
     def give_up() -> None:
         raise BlockingIOError
 
-    with suppress(OSError), locked(_beside(stem, _LOCK), give_up):
-        _finish(stem)
+    if any(_beside(stem, ending).exists() for ending in STAGING_ENDINGS):
+        with suppress(OSError), locked(_beside(stem, _LOCK), give_up):
+            _finish(stem)
 
 
 def _refuse_losses(drafts: Path, target: Path, spare: Sequence[str]) -> None:
-    for name in sorted(set(_files_in(drafts)) - {Path(target.name + own) for own in spare}):
+    for name in sorted(set(_files_in(drafts)) - {Path(target.name + end) for end in spare}):
         old = target.parent / name
         refuse_existing(old, overwrite=old.is_file() and _starts_with(drafts / name, old))
 
 
-def _move_in(target: Path, replaces: Sequence[str]) -> None:
+def _move_in(target: Path, replaces: Sequence[Path]) -> None:
     """Replace the files, and if one cannot be replaced, put back those that were."""
     partial, ready, home = _beside(target, _PARTIAL), _beside(target, _READY), target.parent
     if not (names := _files_in(partial / "new")):
@@ -124,7 +132,7 @@ def _move_in(target: Path, replaces: Sequence[str]) -> None:
         if (home / name).exists():
             with write_errors(home / name):
                 _keep_copy(home / name, partial / "old" / name)
-    optional = [Path(target.name + ending) for ending in replaces]
+    optional = [path.relative_to(home) for path in replaces]
     stale = [name for name in optional if (home / name).is_file()]
     stale += [folder / name for folder in optional for name in _files_in(home / folder)]
     with ExitStack() as undo:

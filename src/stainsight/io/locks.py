@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-_RETRY_SECONDS = 0.05
+_RETRY_SECONDS = (0.001, 0.05)  # most locks are held for a moment, and a few for hours
 
 
 @contextmanager
@@ -19,12 +19,14 @@ def locked(path: Path, waiting: Callable[[], None] = lambda: None) -> Iterator[N
 
     held: list[os.stat_result] = []
     lock = filelock.FileLock(path, timeout=0, on_acquired=lambda file: held.append(os.fstat(file)))
+    pause, longest = _RETRY_SECONDS
     while True:
         try:
             lock.acquire()
         except filelock.Timeout:
             waiting()
-            time.sleep(_RETRY_SECONDS)
+            time.sleep(pause)
+            pause = min(2 * pause, longest)
             continue
         with suppress(FileNotFoundError):  # the last holder removed the file that we locked
             if os.path.samestat(held[-1], path.stat()):

@@ -1,6 +1,7 @@
 """The `.labels.tif` of a result: ids, with a record of their classes and where they lie."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -14,35 +15,37 @@ from stainsight.core.grid import Grid
 from stainsight.io.failures import decoding
 from stainsight.io.tiff_export import write_tiff
 from stainsight.regions.annotations import Annotations, Outline
-from stainsight.regions.classes import ONE_CLASS, RoiClass, as_classes
+from stainsight.regions.classes import ONE_CLASS, Legend, RoiClass, as_classes
 from stainsight.regions.polygons import trace_labels
 
 LABELS_ENDING = ".labels.tif"
 
 
 @dataclass(frozen=True, eq=False)
-class ResultLabels:
-    """Regions and their classes."""
+class Regions:
+    """Numbered regions, with the grid that they lie on and the classes that were looked for."""
 
     labels: Array
     grid: Grid
-    legend: tuple[RoiClass, ...]
-    classes: Mapping[int, int]  # each id's class number; one that is left out has the first
+    legend: Legend
+    classes: Mapping[int, int]  # each label's class number; one that is left out has the first
 
     def class_map(self) -> Array:
         """Uint8: 0, or k for `legend[k - 1]`."""
         class_map = (self.labels > 0).view(np.uint8)
         for number in set(self.classes.values()) - {1}:
-            ids = [label for label, own in self.classes.items() if own == number]
-            class_map[np.isin(self.labels, ids)] = number
+            labels = [label for label, its_class in self.classes.items() if its_class == number]
+            class_map[np.isin(self.labels, labels)] = number
         return class_map
 
     def outlines(self) -> list[Outline]:
-        """One for each id, in order, in level 0's pixels."""
+        """One for each label, in order, in level 0's pixels."""
         outlines = []
         for label, area in trace_labels(self.labels, self.grid).items():
-            own = self.legend[self.classes.get(label, 1) - 1]
-            outlines.append(Outline(own.name, area, f"{own.name} {label}", own.colour))
+            roi_class = self.legend[self.classes.get(label, 1) - 1]
+            outlines.append(
+                Outline(roi_class.name, area, f"{roi_class.name} {label}", roi_class.colour)
+            )
         return outlines
 
     def annotations(self) -> Annotations:
@@ -50,37 +53,56 @@ class ResultLabels:
         return Annotations(tuple(self.outlines()))
 
 
-def write_labels(path: str | Path, result: ResultLabels, record: Mapping[str, Any]) -> None:
-    """Write the ids. The record gains the grid, and each class with the ids that have it."""
-    grid = result.grid
-    ids: list[list[int]] = [[] for _ in result.legend]
-    for label, number in result.classes.items():
-        ids[number - 1].append(label)
-    classes = [asdict(own) | {"labels": ids[k]} for k, own in enumerate(result.legend)]
+def write_labels(path: str | Path, regions: Regions, record: Mapping[str, Any]) -> None:
+    """Write the labels. The record gains the grid, and each class with the labels that have it."""
+    grid = regions.grid
+    labels: list[list[int]] = [[] for _ in regions.legend]
+    for label, number in regions.classes.items():
+        labels[number - 1].append(label)
+    classes = [asdict(one) | {"labels": labels[k]} for k, one in enumerate(regions.legend)]
     place = {"downsample": grid.downsample, "scan_origin": grid.scan_origin}
     mpp = None if grid.mpp_assumed else grid.mpp
-    write_tiff(path, result.labels, mpp, {**record, **place, "classes": classes}, overwrite=True)
+    write_tiff(path, regions.labels, mpp, {**record, **place, "classes": classes}, overwrite=True)
 
 
-def read_labels(path: str | Path) -> ResultLabels | None:
-    """What `write_labels` or release 0.1.0 wrote; None for any other TIFF."""
+def read_labels(path: str | Path) -> Regions | None:
+    """Read what `write_labels` wrote, in any release; None for any other TIFF."""
     with decoding(path), tifffile.TiffFile(path) as tiff:
-        record = (tiff.shaped_metadata or [{}])[0].get("stainsight")
-        page = tiff.pages.first
+        record, page = _record(tiff), tiff.pages.first
         if record is None or len(page.shape) != 2 or np.dtype(page.dtype).kind not in "ui":
             return None
         check_size(*page.shape)
-        try:
-            return _described(page.asarray(), record)
-        except (KeyError, TypeError, AttributeError) as error:
-            raise StainsightError("Its record of classes is damaged.") from error
+        labels = page.asarray()
+        with _checking():
+            listed = record.get("classes", ())
+            classes = {int(label): k for k, one in enumerate(listed, 1) for label in one["labels"]}
+            down, across = map(float, record["downsample"])
+            top, left = map(float, record.get("scan_origin", (0, 0)))
+            grid = Grid(labels.shape, (down, across), (0, 0), record["mpp"], (top, left))
+            return Regions(labels, grid, _legend(record), classes)
 
 
-def _described(labels: Array, record: Mapping[str, Any]) -> ResultLabels:
-    listed: Sequence[Mapping[str, Any]] = record.get("classes", ())
-    legend = as_classes([RoiClass(own["name"], own["colour"]) for own in listed] or ONE_CLASS)
-    classes = {int(label): k for k, own in enumerate(listed, 1) for label in own["labels"]}
-    down, across = map(float, record["downsample"])
-    top, left = map(float, record.get("scan_origin", (0, 0)))
-    grid = Grid(labels.shape, (down, across), image_mpp=record["mpp"], scan_origin=(top, left))
-    return ResultLabels(labels, grid, legend, classes)
+def read_classes(path: str | Path) -> Legend | None:
+    """As `read_labels`, but the classes alone."""
+    with decoding(path), tifffile.TiffFile(path) as tiff, _checking():
+        return None if (record := _record(tiff)) is None else _legend(record)
+
+
+def _record(tiff: tifffile.TiffFile) -> dict[str, Any] | None:
+    return (tiff.shaped_metadata or [{}])[0].get("stainsight")
+
+
+def _legend(record: Mapping[str, Any]) -> Legend:
+    """Releases before classes had ids wrote none, and the first wrote no classes."""
+    if (listed := record.get("classes")) is None:
+        return ONE_CLASS
+    classes = [RoiClass(c["name"], c["colour"], c.get("role"), c.get("id", 0)) for c in listed]
+    return Legend(tuple(classes)) if all(one.id for one in classes) else as_classes(classes)
+
+
+@contextmanager
+def _checking() -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, TypeError, AttributeError) as error:
+        raise StainsightError("Its record of classes is damaged.") from error

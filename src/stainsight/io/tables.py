@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -24,14 +24,18 @@ def write_table(
     record: Mapping[str, Any] | None,
     *,
     overwrite: bool,
+    verbatim: Collection[str] = (),
 ) -> None:
-    """Two last columns say what made the table: the version, and in the first row the settings."""
+    """Two last columns say what made the table: the version, and in the first row the settings.
+
+    The `verbatim` columns came from a user's own table, and go back as they were.
+    """
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow([*columns, "software", "settings"])
     for index, row in enumerate(rows):
         settings = row.get("settings", record if index == 0 else None)
-        cells = [_cell(row.get(column)) for column in columns]
+        cells = [row.get(name) if name in verbatim else _cell(row.get(name)) for name in columns]
         writer.writerow([*cells, software(), settings_cell(settings)])
     write_text(path, text.getvalue(), overwrite=overwrite)
 
@@ -57,7 +61,7 @@ def read_columns(path: str | Path, headings: Sequence[str]) -> list[list[str]]:
         for line in lines:
             delimiter = max(",;\t", key=line.count)  # much of Europe has semicolons
             cells = [
-                own.strip().casefold() for own in next(csv.reader([line], delimiter=delimiter))
+                cell.strip().casefold() for cell in next(csv.reader([line], delimiter=delimiter))
             ]
             if set(headings) <= set(cells):
                 rows = csv.DictReader(lines, cells, delimiter=delimiter, restval="")
@@ -66,6 +70,14 @@ def read_columns(path: str | Path, headings: Sequence[str]) -> list[list[str]]:
     raise StainsightError(
         f"It needs the columns {' and '.join(headings)}, but has: {first or 'none'}."
     )
+
+
+def read_cells(path: Path) -> list[list[str]]:
+    """Every row of a table of ours, after a spreadsheet may have saved it in its own way."""
+    with _opened(path) as lines:
+        delimiter = max(",;\t", key=lines.readline().count)
+        lines.seek(0)
+        return [row for row in csv.reader(lines, delimiter=delimiter) if any(row)]
 
 
 def is_our_table(path: Path) -> bool:

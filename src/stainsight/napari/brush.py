@@ -8,8 +8,8 @@ from psygnal import Signal
 
 from stainsight.napari.marked_labels import MarkedLabels
 from stainsight.napari.outputs import Outputs
-from stainsight.workflows.case import Case
-from stainsight.workflows.work import MarkKind
+from stainsight.project.case import Case
+from stainsight.project.state import MarkKind
 
 # The roles of the layers that can be painted on, and the marks that each takes.
 MARKED: dict[str, MarkKind] = {"RoIs": "edits", "hints": "hints", "tissue": "tissue_edits"}

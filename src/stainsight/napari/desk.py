@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,11 +26,11 @@ from stainsight.napari.ruler import Ruler
 from stainsight.napari.scoreboard import Scoreboard, Selection
 from stainsight.napari.source import Source, own_metadata
 from stainsight.napari.viewport import area_in_view, window_in_view
+from stainsight.project.case import Case
+from stainsight.project.state import CaseState, Proposal
+from stainsight.project.work_file import load_work
 from stainsight.stains.result import Stains
-from stainsight.workflows.case import Case
 from stainsight.workflows.exports import describe_run
-from stainsight.workflows.runs import Proposal
-from stainsight.workflows.work import Work, load_work
 
 _NEED_MAPS = (*views.MAP_VIEWS, "tissue", "comparison")
 # An image of up to this many pixels is one tile, which no preview could speed up.
@@ -76,7 +76,8 @@ class Desk:
         self.shown: str | None = None
         self._focus = False
         self._stain_names = case.params.stains.names
-        self._changes = self._changes_run = 0
+        self._is_asked = False  # whether Find has been pressed, and has not yet answered
+        self._inputs_shown = case.state.inputs
         case.changed.connect(self._case_changed)
         case.autosave_failed.connect(self._autosave_failed)
         self.scoreboard.measured.connect(self._show_measurements)
@@ -92,7 +93,14 @@ class Desk:
     @property
     def is_outdated(self) -> bool:
         """Whether the settings, model or hints have changed since the proposal was made."""
-        return self._changes != self._changes_run
+        state = self.case.state
+        is_behind = state.is_outdated if state.proposed else state.inputs != self._inputs_shown
+        return self._is_asked or is_behind
+
+    @property
+    def is_running(self) -> bool:
+        """Whether a run of its case is under way."""
+        return self._jobs.is_running((self.case, "run"))
 
     def own_scale(self) -> tuple[float, str]:
         """The µm/px that holds unless one is set by hand, and where it comes from."""
@@ -115,7 +123,7 @@ class Desk:
         """Make a new proposal, with the usual layers, and show it on the tissue."""
         names = self.case.params.stains.names
         self.wanted |= dict.fromkeys(("RoIs", *names, "saliency", "disorder"))
-        self._changes += 1
+        self._is_asked = True
         self.show("RoIs")
 
     def show(self, role: str | None) -> None:
@@ -128,7 +136,7 @@ class Desk:
         self._add_marked()
         if role is None or (role in MARKED and role in self.outputs.layers):
             self._bring_into_view()
-            if not self.is_outdated or self._jobs.is_running((self.case, "run")):
+            if not self.is_outdated or self.is_running:
                 return
         self.run(with_maps=role in _NEED_MAPS)
 
@@ -167,17 +175,19 @@ class Desk:
         if renewing and self.follows_view:
             with suppress(StainsightError), case.changed.blocked():  # else keep the last area
                 case.search(area_in_view(self._viewer(), self.source))
-        run, changes, target = case.plan(), self._changes, self.target
+        run, target = case.plan(), self.target
         wanted, origins = list(self.wanted), dict(self.outputs.origins)
         window = self._window_to_preview() if view_first else None
 
         def work(progress: Progress) -> _Outcome:
             if window is not None and (early := run.preview(window, progress)):
-                self._jobs.post(lambda: self._show_early(early, changes))
-            proposal = run(progress) if renewing else run.earlier
+                self._jobs.post(lambda: self._show_early(early, run.state))
+            proposal = earlier = run.state.proposed
+            if renewing:
+                proposal = run.propose(progress)
             if proposal is not None and with_maps:
-                proposal = run.explain(proposal, progress)
-            stains = run.analysis().separate(run.params.stains)
+                proposal = replace(run, state=run.state.update(proposed=proposal)).explain(progress)
+            stains = run.analysis().separate(run.state.params.stains)
             result = views.Result(stains, proposal.found if proposal else None, target)
             pictures = {}
             for role in wanted:
@@ -185,12 +195,12 @@ class Desk:
                 if made_from and [*map(id, made_from)] != [*map(id, origins.get(role, ()))]:
                     progress(role, 0.95)
                     pictures[role] = views.picture(role, result)
-            return _Outcome(None if proposal is run.earlier else proposal, result, pictures)
+            return _Outcome(None if proposal is earlier else proposal, result, pictures)
 
         self._jobs.start(
             (case, "run"),
             work,
-            lambda outcome: self._present(outcome, changes if renewing else self._changes_run),
+            lambda outcome: self._present(outcome, run.state),
             "RoIs" if renewing or with_maps else "Stains",
         )
 
@@ -202,6 +212,15 @@ class Desk:
         rois.take_over(self.case)
         self._attach("RoIs", rois)
 
+    def check_current(self) -> None:
+        """Refuse to save or export RoIs other than those in view."""
+        if self.case.proposal is None:
+            raise StainsightError("Find RoIs first.")
+        self.absorb()
+        if self.is_outdated:
+            remedy = "Look at them, then try again" if self.is_running else "Press Find RoIs first"
+            raise StainsightError(f"The RoIs are not yet updated to your last change. {remedy}.")
+
     def absorb(self) -> None:
         """Make marks of whatever a script wrote straight into the layers."""
         for layer in self._marked_layers():
@@ -210,7 +229,7 @@ class Desk:
     def look_for_unsaved_work(self) -> None:
         """Set `offered`, once the image has been identified."""
 
-        def look(_: object) -> list[Path]:
+        def look() -> list[Path]:
             with suppress(StainsightError):  # a run will say what is wrong with the image
                 return self.case.left_over()
             return []
@@ -219,34 +238,33 @@ class Desk:
             self.offered = paths[-1] if paths else None
             self.changed.emit()
 
-        self._jobs.start((self.case, "left over"), look, offer)
+        self._jobs.keep(look, offer)  # after the autosave of a case that has just been closed
 
     def open_work(self, path: Path, *, recovering: bool = False) -> None:
         """Take up saved work on this image alone. An autosave goes under any newer marks."""
 
-        def load(_: object) -> Work:
+        def load(_: object) -> CaseState:
             work = load_work(path)
             with naming(path):
                 self.case.check_image(work)
             return work
 
-        def take_up(work: Work) -> None:
+        def take_up(work: CaseState) -> None:
             self.absorb()
             if recovering:
-                self.case.recover(path, work)
-                self.look_for_unsaved_work()
+                self.case.take_back(work)
+                self.discard_unsaved_work()
             else:
                 self.case.restore(work)
                 self.opened.emit(work.model)
-            if work.model_is_missing:
-                raise StainsightError("Your marks are back, but their model's file is gone.")
 
         self._jobs.start((self.case, "open"), load, take_up, "Opening")
 
     def discard_unsaved_work(self) -> None:
         """Delete the work that is on offer."""
         if self.offered is not None:
-            self.case.discard(self.offered)
+            path, self.offered = self.offered, None
+            self._jobs.keep(lambda: self.case.discard(path))
             self.look_for_unsaved_work()
 
     def forget(self, layer: Any) -> None:
@@ -268,7 +286,7 @@ class Desk:
         self.outputs.let_go()
         self.review.attach(None)
         self.case.changed.disconnect(self._case_changed)
-        self.case.close()
+        self._jobs.keep(self.case.close)
         self.stains = None
 
     def _case_changed(self, topic: str) -> None:
@@ -283,23 +301,19 @@ class Desk:
         if topic == "lines":
             self.scoreboard.update()
         if topic in ("settings", "area"):
-            self._changes += 1
             self.outdated.emit()
         elif topic in ("hints", "tissue_edits") or (topic == "edits" and case.learning):
-            self._changes += 1
             self.run(view_first=True)
-        elif topic == "classes" and self._jobs.is_running((case, "run")):
-            self.run()  # its result would bring the old classes back
         self.changed.emit()
 
     def _restored(self) -> None:
         self._jobs.cancel(lambda key: key == (self.case, "run"))
-        self._changes_run, self.is_apart = self._changes, True
+        self._is_asked, self.is_apart = False, True
         self.follows_view, self.area_layer = False, None
         for role in list(self.outputs.origins):  # they show what other settings gave
             self.outputs.remove(role)
         self.outputs.remove("tissue")
-        if self.case.sheets("hints"):
+        if self.case.state.marks["hints"]:
             self.wanted["hints"] = None
         self.stains = None
         self.show("RoIs")
@@ -318,14 +332,15 @@ class Desk:
                 return window
         return None
 
-    def _show_early(self, proposal: Proposal, changes: int) -> None:
-        if changes == self._changes and proposal.legend == self.case.legend and self.wanted:
-            self.case.accept(proposal)
+    def _show_early(self, proposal: Proposal, state: CaseState) -> None:
+        if state.inputs == self.case.state.inputs and self.wanted:
+            self.case.take_proposal(proposal)
 
-    def _present(self, outcome: _Outcome, changes: int) -> Iterator[None]:
-        self.stains, self._changes_run = outcome.result.stains, changes
+    def _present(self, outcome: _Outcome, state: CaseState) -> Iterator[None]:
+        self.stains, self._inputs_shown = outcome.result.stains, state.inputs
         if outcome.proposal is not None:
-            self.case.accept(outcome.proposal)
+            self._is_asked = False
+            self.case.take_proposal(outcome.proposal)
             yield
         if self._add_marked():
             yield
@@ -386,7 +401,7 @@ class Desk:
         if role == "RoIs":
             self.review.attach(layer)
             self.ruler.attach(layer)
-        if role != "hints" or self.case.sheets("hints"):
+        if role != "hints" or self.case.state.marks["hints"]:
             layer.mirror()
 
     def _redrawn(self, role: str) -> None:
@@ -403,7 +418,7 @@ class Desk:
     def _show_measurements(self) -> None:
         if self.rois is not None and (measured := self.scoreboard.measurements) is not None:
             # napari finds a label's row by the column called `index`.
-            columns = {name: own for name, own in measured.regions.items() if name != "label"}
+            columns = {name: cells for name, cells in measured.regions.items() if name != "label"}
             self.rois.features = {"index": measured.regions["label"], **columns}
         self._draw_measures()
 

@@ -8,11 +8,9 @@ import numpy as np
 
 from stainsight.core.arrays import Array
 from stainsight.core.grid import resample_labels
+from stainsight.project.case import Case
+from stainsight.project.state import CaseState, MarkKind
 from stainsight.regions.labels import overridden
-from stainsight.regions.marks import flattened
-from stainsight.workflows.case import Case
-from stainsight.workflows.runs import Corrected, Sheets
-from stainsight.workflows.work import MarkKind
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,42 +37,41 @@ def blank(case: Case, kind: MarkKind) -> Drawing:
     """What a layer holds until its first drawing is ready."""
     count = 1 if kind == "tissue_edits" else len(case.classes)
     if kind == "hints":
-        return _hints((), case.shape, count)
+        return Drawing(np.zeros(case.shape, np.uint8), np.array([*range(count + 1), -1], np.int8))
     dtype = np.uint16 if kind == "edits" else np.uint8
     return Drawing(np.zeros(case.shape, dtype), np.array([-1, *range(1, count + 1)], np.int8))
 
 
 def plan_drawing(case: Case, kind: MarkKind) -> Callable[[], Drawing] | None:
     """The drawing of a case as it is now, for any thread; None if it has nothing to draw on."""
-    if (corrected := case.corrected) is None:
+    if (state := case.state).proposed is None:
         return None
     if kind == "edits":
-        return partial(_regions, corrected)
+        return partial(_regions, state)
     if kind == "hints":
-        return partial(_hints, case.sheets(kind), case.shape, len(case.classes))
-    found = case.found
-    return partial(_tissue, found.maps.tissue, case.sheets(kind), case.shape) if found else None
+        return lambda: _hints(state.hints, len(state.legend))
+    found = state.proposed.found
+    return partial(_tissue, found.maps.tissue, state) if found else None
 
 
-def _regions(corrected: Corrected) -> Drawing:
-    labels, classes = corrected.labels, len(corrected.proposal.legend)
+def _regions(state: CaseState) -> Drawing:
+    labels, classes = np.asarray(state.labels), len(state.legend)
     count = int(labels.max())
     if classes == 1:
         return Drawing(labels, np.array([-1, 1], np.int8), count)
     meanings = np.zeros(count + 1 + classes, np.int8)
-    meanings[labels] = corrected.class_map
+    meanings[labels] = state.class_map
     meanings[0], meanings[count + 1 :] = -1, range(1, classes + 1)
     fits = len(meanings) <= np.iinfo(labels.dtype).max
     return Drawing(labels if fits else labels.astype(np.uint32), meanings, count)
 
 
-def _hints(sheets: Sheets, shape: tuple[int, int], classes: int) -> Drawing:
+def _hints(hints: Array, classes: int) -> Drawing:
     """Class k is label k, and the label after the last class is "none of them"."""
-    labels = flattened(sheets, shape).view(np.uint8)
     meanings = np.array([*range(classes + 1), -1], np.int8)
-    return Drawing(np.minimum(labels, classes + 1) if sheets else labels, meanings)
+    return Drawing(np.minimum(hints.view(np.uint8), classes + 1), meanings)
 
 
-def _tissue(tissue: Array, sheets: Sheets, shape: tuple[int, int]) -> Drawing:
-    labels = overridden(resample_labels(tissue, shape).view(np.uint8), flattened(sheets, shape))
+def _tissue(tissue: Array, state: CaseState) -> Drawing:
+    labels = overridden(resample_labels(tissue, state.shape).view(np.uint8), state.tissue_edits)
     return Drawing(labels, np.array([-1, 1], np.int8))

@@ -74,6 +74,7 @@ class Jobs(QObject):
     def __init__(self) -> None:
         super().__init__()
         self._pool = ThreadPoolExecutor(4, "stainsight-job")
+        self._disk = ThreadPoolExecutor(1, "stainsight-save")
         self._running: dict[Hashable, _Job] = {}
         self._waiting: dict[Hashable, _Job] = {}
         self._posted.connect(self._call, Qt.ConnectionType.QueuedConnection)
@@ -97,6 +98,22 @@ class Jobs(QObject):
             self._waiting[key] = job
         else:
             self._launch(job)
+
+    def keep(
+        self, work: Callable[[], Any], done: Callable[[Any], None] | None = None
+    ) -> "Future[Any]":
+        """Write users' work to disk, after all that was asked for before. Nothing cancels it."""
+        future = self._disk.submit(work)
+        job = _Job(("keep", future), lambda _: future.result(), done, "")
+        self._running[job.key] = job
+        future.add_done_callback(
+            lambda _: self.post(lambda: self._step(job, _deliver(job, future)))
+        )
+        return future
+
+    def wait_for_disk(self) -> None:
+        """Block until all that `keep` has been given is written."""
+        self._disk.submit(lambda: None).result()
 
     def is_running(self, key: Hashable) -> bool:
         """Whether a job with this key will still deliver a result."""

@@ -6,13 +6,13 @@ from typing import Any
 import napari
 
 from stainsight.analysis.settings import RoiParams
-from stainsight.cohorts.project import Project, open_project, project_of, usual_results_folder
 from stainsight.core.errors import StainsightError
 from stainsight.io.decoders.ome_zarr import is_zarr
 from stainsight.napari import sample_layers
 from stainsight.napari.jobs import tell
 from stainsight.napari.reader import LayerData, image_layers
 from stainsight.napari.workbench import workbench
+from stainsight.project.project import Project, open_project, project_of, usual_results_folder
 from stainsight.recognition.model import load_model
 
 PLUGIN = "napari-stainsight"

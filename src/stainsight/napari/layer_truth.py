@@ -16,10 +16,10 @@ from stainsight.evaluation.agreement import Side, laid
 from stainsight.evaluation.truth_files import read_outlines
 from stainsight.io.orientation import fit_truth
 from stainsight.napari.source import Source
+from stainsight.project.case import Case
 from stainsight.regions.annotations import UNCLASSIFIED, Annotations, Outline
 from stainsight.regions.choice import ClassChoice
 from stainsight.regions.shapes import ShapeBuilder
-from stainsight.workflows.case import Case
 
 Truth = Callable[[Grid], Array]
 _PICK_RADIUS = 1.5

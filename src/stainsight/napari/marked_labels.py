@@ -17,9 +17,9 @@ from stainsight.core.grid import Window
 from stainsight.napari import looks
 from stainsight.napari.drawings import Drawing, blank, plan_drawing
 from stainsight.napari.jobs import Jobs
+from stainsight.project.case import Case
+from stainsight.project.state import MarkKind
 from stainsight.regions.marks import WHOLE
-from stainsight.workflows.case import Case
-from stainsight.workflows.work import MarkKind
 
 # Numbering the regions of more pixels than this would hold up the window.
 _DRAWN_AT_ONCE = 2**22

@@ -19,7 +19,7 @@ from stainsight.io.slide_files import load_image, opened_scan, scan_numbers
 from stainsight.napari import METADATA
 from stainsight.napari.underlying import image_underneath, scan_origin
 from stainsight.napari.unreadable import striped_where_corrupt
-from stainsight.regions.classes import default_class
+from stainsight.regions.classes import default_colour
 
 LayerData = tuple[Any, dict[str, Any], str]
 _OF_MANY_PROGRAMS = (".xml", ".json", ".json.gz", ".zip")
@@ -83,7 +83,7 @@ def annotation_layers(path: str | Path) -> list[LayerData]:
     if paths:
         legend = annotations.colours
         if len(set(legend.values())) < len(annotations.classes):  # they would not be told apart
-            legend = {own: default_class(k).colour for k, own in enumerate(annotations.classes, 1)}
+            legend = {name: default_colour(k) for k, name in enumerate(annotations.classes, 1)}
         colours = [legend[name] for name in names]
         style |= {"features": {"class": names}, "face_color": colours, "edge_color": colours}
     return [(paths, style | {"shape_type": "polygon", "opacity": 0.4}, "shapes")]

@@ -11,7 +11,7 @@ from stainsight.core.grid import resample_labels
 from stainsight.evaluation.explanation import explain
 from stainsight.napari.jobs import Jobs
 from stainsight.napari.marked_labels import MarkedLabels
-from stainsight.workflows.case import Case
+from stainsight.project.case import Case
 
 _CLICK_PIXELS = 4
 _LEAST_FRAMED_PIXELS = 150  # so that a small region keeps some tissue around it
@@ -82,8 +82,13 @@ class Review:
 
     def judge(self, mark: int) -> None:
         """Give the region under review a class, or with −1 reject it, and go on."""
-        if self._layer is not None and (region := self.region):
-            self._mark(self._layer.drawing.labels == region, mark)
+        # A large image's layer may be a moment behind its case, and number the regions otherwise.
+        if self.region and self._anchor is not None and self._anchor < self._case.labels.size:
+            label = int(self._case.labels.flat[self._anchor])
+            if label and mark < 0:
+                self._case.reject(label)
+            elif label:
+                self._case.accept(label, mark)
         self.step(1)
 
     def toggle_structure(self, row: int, column: int) -> None:

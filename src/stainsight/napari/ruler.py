@@ -16,7 +16,7 @@ from stainsight.evaluation.splitting import stroke_cut
 from stainsight.napari.marked_labels import MarkedLabels
 from stainsight.napari.outputs import Outputs
 from stainsight.napari.source import Source
-from stainsight.workflows.case import Case
+from stainsight.project.case import Case
 
 LineKind = Literal["surface", "margin", "cut"]
 ROLE = "measures"

@@ -18,9 +18,8 @@ from stainsight.evaluation.measurements import Measurements, measure
 from stainsight.evaluation.scores import RocCurve, count_roc
 from stainsight.napari.jobs import Jobs
 from stainsight.napari.layer_truth import Outlined
+from stainsight.project.case import Case
 from stainsight.regions.choice import ClassChoice
-from stainsight.workflows.case import Case
-from stainsight.workflows.runs import Corrected, Proposal
 
 
 @dataclass(eq=False)
@@ -100,17 +99,17 @@ class Scoreboard:
 
     def update(self) -> None:
         """Follow the corrected result. Stored RoIs have no maps to measure yet."""
-        case, corrected = self._case, self._case.corrected
+        case, state = self._case, self._case.state
         if self.question is None or self.question.other is None:
             self._start_comparing()
-        if corrected is None or (found := case.found) is None:
+        if (found := case.found) is None:
             self._jobs.cancel(lambda key: key == (case, "measure"))
             self._measured(None)
             return
         surface, margin = case.surface, case.margin
         self._jobs.start(
             (case, "measure"),
-            lambda _: measure(corrected.found or found, surface=surface, margin=margin),
+            lambda _: measure(state.found or found, surface=surface, margin=margin),
             self._measured,
         )
 

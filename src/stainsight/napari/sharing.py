@@ -2,17 +2,15 @@
 
 import weakref
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from typing import Any
 
 from psygnal import Signal
 
 from stainsight.analysis.settings import RoiParams
-from stainsight.core.errors import StainsightError
+from stainsight.project.case import Case
+from stainsight.project.project_case import ProjectCase
 from stainsight.recognition.model import Model
-from stainsight.regions.classes import ONE_CLASS
-from stainsight.regions.renumbering import Legend
-from stainsight.workflows.case import Case
+from stainsight.regions.classes import ONE_CLASS, Legend
 
 _AUTOMATIC_VECTORS = {"stains.vectors": None, "stains.background": None}
 # These hold one value for each stain, so they cannot pass to another set of stains.
@@ -32,13 +30,12 @@ class Shared:
         self.params, self.learning = RoiParams(), False
         self.legend: Legend = ONE_CLASS
         self.model: Model | None = None
-        self._welcoming = False
-        self._saved_models: set[tuple[str, Legend]] = set()
+        self._saved_models: set[tuple[str, tuple[str, ...]]] = set()
 
     def new_case(self, load: Callable[[], Any], mpp: float | None, name: str) -> Case:
         """A case with what is shared now."""
-        case = Case(load, mpp, params=self.params, model=self.model, name=name)
-        case.learning = self.learning
+        case = Case(load, mpp, params=self.params, classes=self.legend, name=name)
+        case.model, case.learning = self.model, self.learning
         return case
 
     # Settings
@@ -88,54 +85,48 @@ class Shared:
 
     def use_model(self, model: Model | None, *, saved: bool = False) -> None:
         """Put a model in use. Ask first if that would lose one of `unsaved_models`."""
-        if saved:
-            self.note_saved(model)
-        self._set("model", model)
+        cases, self.model = self._cases(), None
+        for case in sorted(cases, key=lambda case: not any(case.state.marks.values())):
+            case.model = model  # those with marks first, since their classes must stay
+        if model is not None:
+            legend, ids = self.legend.admit(model.legend, lone=True)
+            self._follow(legend)
+            self.model = model.under(legend, ids)
+        for known in (model, self.model, *(case.model for case in cases)) if saved else ():
+            self.note_saved(known)
+        self.changed.emit()
 
     def note_saved(self, model: Model | None) -> None:
         """Remember that a model is in a file."""
         if model is not None:
-            self._saved_models.add((model.digest, model.legend))
+            self._saved_models.add((model.digest, model.classes))
 
     def unsaved_models(self) -> list[Model]:
         """The models that `use_model` would put aside, and that no file holds."""
-        models = dict.fromkeys([self.model, *(case.model for case in self._cases())])
-        return [own for own in models if own and (own.digest, own.legend) not in self._saved_models]
+        models = [self.model, *(case.model for case in self._cases())]
+        distinct = {(model.digest, model.classes): model for model in models if model}
+        return [model for key, model in distinct.items() if key not in self._saved_models]
 
     # Classes
 
     def watch(self, case: Case) -> None:
-        """Share what happens to a case's classes while it is the current one, undo included."""
-        model, watched = case.model, weakref.ref(case)  # a circle would keep its pixels for long
+        """Share what happens to a case's classes, undo included. A project has its own."""
+        watched = weakref.ref(case)  # a circle would keep its pixels for long
 
-        def changed(topic: str) -> None:
-            nonlocal model
-            if (case := watched()) is None:
-                return
-            before, model = model, case.model
-            if topic == "classes" and case is self._current() and not self._welcoming:
-                self.legend = case.legend
-                if before is self.model is not model:  # it changed with its classes
-                    self.use_model(model)
+        def share(topic: str) -> None:
+            case = watched()
+            if topic == "classes" and case is not None and case.legend.continues(self.legend):
+                self._follow(case.legend)
 
-        case.changed.connect(changed)
+        if not isinstance(case, ProjectCase):
+            case.changed.connect(share)
 
-    def welcome(self, case: Case) -> None:
-        """Give a case the classes that the user has named on other images."""
-        if self.legend != ONE_CLASS:
-            self._welcoming = True
-            with suppress(StainsightError):  # it has too many of its own
-                case.add_classes(self.legend)
-            self._welcoming = False
-
-    def change_class(self, case: Case, number: int, name: str = "", colour: str = "") -> None:
-        """Rename or recolour a class, in every case that has it."""
-        old = case.classes[number - 1]
-        case.change_class(number, name, colour)
-        for other in self._cases():
-            if other is not case and old in other.classes:
-                with suppress(StainsightError):  # it has a class of the new name already
-                    other.change_class(old, name, colour)
+    def _follow(self, legend: Legend) -> None:
+        if legend != self.legend:
+            self.legend, self.model = legend, self.model and self.model.under(legend)
+            for case in self._cases():
+                if legend.continues(case.legend) and not isinstance(case, ProjectCase):
+                    case.follow(legend)
 
     def _set(self, name: str, value: Any) -> None:
         for owner in (self, *self._cases()):

@@ -4,7 +4,7 @@ import threading
 import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,6 @@ from psygnal import Signal
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QApplication
 
-from stainsight.cohorts.project import CaseSummary, Project, review_rank
-from stainsight.cohorts.project_case import ProjectCase
 from stainsight.cohorts.records import ReviewStatus
 from stainsight.core.cache import Progress
 from stainsight.core.errors import StainsightError
@@ -22,8 +20,11 @@ from stainsight.napari.brush import Tool
 from stainsight.napari.canvas import focus_canvas
 from stainsight.napari.jobs import guarded, tell
 from stainsight.napari.workbench import Workbench
+from stainsight.project.markup import LegendChange
+from stainsight.project.project import CaseSummary, Project, review_rank
+from stainsight.project.project_case import ProjectCase
+from stainsight.project.state import Status, TruthFile
 from stainsight.regions.choice import ClassChoice
-from stainsight.workflows.work import TruthFile
 
 ORDERS: dict[str, Callable[[CaseSummary], Any]] = {
     "Least sure first": review_rank,
@@ -45,12 +46,6 @@ def study(bench: Workbench) -> "Study":
     return _STUDIES[bench]
 
 
-@dataclass(frozen=True)
-class _Opened:
-    case: ProjectCase
-    left_over: frozenset[Path]  # the autosaves of its image that were there before
-
-
 class Study:
     """`cases` keep their order while they are reviewed, so that a step back finds the last one."""
 
@@ -64,12 +59,12 @@ class Study:
         self.order = next(iter(ORDERS))
         self.selected: str | None = None  # the case in view, or on its way there
         self.problem = ""  # why it is not
-        self._in_view: _Opened | None = None
+        self.case: ProjectCase | None = None  # the one in view
+        self.can_undo_learn = False
         self._in_hand: tuple[Tool, int] | None = None  # and the size of its brush
-        self._ahead: dict[str, Future[_Opened]] = {}
-        self._saving: dict[str, tuple[Future[None], ReviewStatus, str]] = {}
+        self._ahead: dict[str, Future[ProjectCase]] = {}
+        self._saving: dict[str, tuple[Future[Any], Status, str]] = {}
         self._opener = ThreadPoolExecutor(1, "stainsight-open")
-        self._saver = ThreadPoolExecutor(1, "stainsight-save")  # no save is ever cancelled
         self._stepping = threading.Lock()  # a save waits for it, so as not to slow the window
         self._glance = QTimer(singleShot=True, interval=_GLANCE_MS)
         self._poll = QTimer(interval=_POLL_MS)
@@ -78,18 +73,13 @@ class Study:
         QApplication.instance().aboutToQuit.connect(self.close)
 
     @property
-    def case(self) -> ProjectCase | None:
-        """The case in view."""
-        return self._in_view.case if self._in_view else None
-
-    @property
     def is_running(self) -> bool:
         """Whether cases are being run, or learned from."""
         return bool(self._bench.jobs.is_running((self, "run")))
 
     def open(self, project: Project, passed_over: Sequence[str] = ()) -> None:
         """List a project's cases, show the first that awaits review, and run any new ones."""
-        self.close()
+        self._put_away()
         self.project = project
         viewer = self._bench.viewer
         for key, action in {
@@ -100,6 +90,7 @@ class Study:
         }.items():
             viewer.bind_key(key, guarded(action), overwrite=True)
         cases, self.truths = project.cases(), project.truths()
+        self.can_undo_learn = project.can_undo_learn
         if any(case.status == "new" for case in cases):
             self.run()
             tell(" ".join([f"The results go to {project.folder}.", *passed_over]))
@@ -110,13 +101,16 @@ class Study:
 
     def close(self) -> None:
         """Save the case in view, and wait until everything is on disk."""
+        self._put_away()
+        self._bench.jobs.wait_for_disk()
+
+    def _put_away(self) -> None:
         self._poll.stop()
         self._bench.jobs.cancel(lambda key: key[0] is self)
         self._leave()
         self._bench.remove_spare_layers()
-        self._wait_for_saves()
         self.project, self.cases, self.selected, self.problem = None, [], None, ""
-        self._ahead = {}
+        self._ahead, self._saving = {}, {}
 
     def refresh(self) -> None:
         """Look at the folder again. Another viewer, or a command, may be at work in it."""
@@ -124,9 +118,10 @@ class Study:
 
         def look(_: object) -> Callable[[], None]:
             assert project is not None
-            saved = [own for own in saving if own[0].done()]
+            saved = [save for save in saving if save[0].done()]
             try:
-                return partial(self._listed, saved, project.cases(), project.truths())
+                state = project.cases(), project.truths(), project.can_undo_learn
+                return partial(self._listed, saved, *state)
             except StainsightError as error:
                 return partial(self._complain, error)
 
@@ -167,8 +162,7 @@ class Study:
         desk = self._bench.desk
         if self.case is None or desk is None or desk.case is not self.case:
             raise StainsightError("No case of a project is in view. Click one in its list.")
-        if self._bench.jobs.is_running((self.case, "run")) and desk.is_outdated:
-            raise StainsightError("The RoIs are still being updated. Look at them, then try again.")
+        desk.check_current()
         if (following := self._next_to_review()) is not None:
             with self._stepping:
                 self._leave(status, to_another=True)
@@ -178,17 +172,24 @@ class Study:
         if not any(case.status == "new" for case in self.cases):
             tell(f"That was the last case. The table is {self._project().folder / 'summary.csv'}.")
 
-    def save(self, status: ReviewStatus | None = None) -> Future[None]:
+    def save(
+        self,
+        status: Status | None = None,
+        *,
+        crops: bool | None = None,
+        then: Callable[[], object] = lambda: None,
+    ) -> None:
         """Start to save the case in view, which stays there."""
-        assert self._in_view is not None
+        assert self.case is not None
         self._bench.current().absorb()
-        return self._submit(self._in_view, status, closed=False)
+        self._submit(self.case, status, crops, then)
 
     def run(self, *, again: bool = False) -> None:
         """Run the new and failed cases; or `again`, all but the reviewed, as the one in view is."""
         project, settings = self._project(), dict[str, Any]()
         if again and (case := self.case) is not None:
-            settings = {"params": case.params, "model": case.model, "mpp": case.manual_mpp}
+            typed = case.mpp if case.state.mpp_is_typed else None
+            settings = {"params": case.params, "model": case.model, "mpp": typed}
         self._start(
             "Running",
             lambda progress: project.run(**settings, again=again, progress=progress),
@@ -199,6 +200,37 @@ class Study:
         """Add the reviewed cases to the model, and renew the others."""
         project = self._project()
         self._start("Learning", lambda progress: project.learn(progress=progress), renews=True)
+
+    def undo_learn(self) -> None:
+        """Go back to the model from before the last learning, and to its results."""
+        project = self._project()
+        self._start(
+            "Going back", lambda progress: project.undo_learn(progress=progress), renews=True
+        )
+
+    def share_scale(self) -> None:
+        """Give every case the scale of the one in view."""
+        project = self._project()
+        if self.case is None or (mpp := self.case.mpp) is None:
+            raise StainsightError("Type the scale above first.")
+        self._start(
+            "Measuring", lambda progress: project.set_scale(mpp, progress=progress), renews=True
+        )
+
+    def change_classes(self, change: LegendChange, then: Callable[[], object]) -> None:
+        """Change the classes of the whole project, while the window goes on."""
+        project = self._project()
+        change(project.legend)  # so that a slip is refused at once
+
+        def done(_: object) -> None:
+            if project is self.project:
+                self._ahead = {}
+                self._follow_classes()
+                self.refresh()
+                then()
+
+        changing = self._bench.jobs.keep(lambda: project.change_legend(change), done)
+        self._bench.jobs.start(("classes", changing), lambda _: wait([changing]), None, "Classes")
 
     def locate(self, images: Path) -> None:
         """Look for the missing images in a folder."""
@@ -250,13 +282,14 @@ class Study:
             self.save()
 
         def work(progress: Progress) -> list[str]:
-            self._wait_for_saves()
+            self._bench.jobs.wait_for_disk()
             return run(progress)
 
         def done(problems: list[str]) -> None:
             if renews and not (self.case and self.case.unsaved):
                 self._leave()
                 self.selected, self._ahead = None, {}
+            self.can_undo_learn = self._project().can_undo_learn
             self._list(self._project().cases(), sort=True)
             if self.selected is None and self.cases:
                 self.go(self.cases[0].name)
@@ -266,11 +299,21 @@ class Study:
         self.changed.emit()
 
     def _listed(
-        self, saved: list[Any], cases: list[CaseSummary], truths: dict[str, TruthFile]
+        self,
+        saved: list[Any],
+        cases: list[CaseSummary],
+        truths: dict[str, TruthFile],
+        can_undo_learn: bool,
     ) -> None:
-        self._saving = {name: own for name, own in self._saving.items() if own not in saved}
-        self.truths = truths
+        self._saving = {name: save for name, save in self._saving.items() if save not in saved}
+        self.truths, self.can_undo_learn = truths, can_undo_learn
+        self._follow_classes()
         self._list(cases)
+
+    def _follow_classes(self) -> None:
+        """Another viewer, or a script, may have changed them too."""
+        if self.case is not None and (legend := self._project().legend).continues(self.case.legend):
+            self.case.follow(legend)
 
     def _complain(self, error: StainsightError) -> None:
         self.problem = str(error)
@@ -279,8 +322,8 @@ class Study:
     def _list(self, cases: list[CaseSummary], *, sort: bool = False) -> None:
         """A case that is being saved shows as it will be. New results find their place."""
         cases = [
-            replace(case, status=own[1], note=own[2])
-            if (own := self._saving.get(case.name))
+            replace(case, status=save[1], note=save[2])
+            if (save := self._saving.get(case.name))
             else case
             for case in cases
         ]
@@ -302,31 +345,31 @@ class Study:
         others = self.cases[start:] + self.cases[: max(start - 1, 0)]
         return next((case.name for case in others if case.status == "proposed"), None)
 
-    def _open(self, name: str) -> _Opened:
+    def _open(self, name: str) -> ProjectCase:
         if saving := self._saving.get(name):
             wait([saving[0]])
         case = self._project().open(name)
         _ = case.labels  # which the layer will want at once
-        return _Opened(case, frozenset(case.left_over()))
+        return case
 
-    def _show(self, name: str, opening: Future[_Opened]) -> None:
+    def _show(self, name: str, opening: Future[ProjectCase]) -> None:
         if name != self.selected or self.case is not None:
             return
         try:
-            opened = opening.result()
+            case = opening.result()
         except StainsightError as error:
             self._bench.remove_spare_layers()
             self._complain(error)
             return
-        if not self._project().is_current(opened.case):  # it was renewed after it was loaded
+        if not self._project().is_current(case):  # it was renewed after it was loaded
             self.go(name)
             return
-        desk = self._bench.open_case(opened.case)
+        desk = self._bench.open_case(case)
         if self._in_hand is not None:
             tool, desk.rois.brush_size = self._in_hand
             desk.take(tool)
-        opened.case.saved(opened.case.snapshot())  # classes that came with the viewer are no work
-        self._in_view = opened
+        self.case = case
+        self._follow_classes()
         self._bench.viewer.fit_to_view()
         focus_canvas(self._bench.viewer)
         self.changed.emit()
@@ -348,52 +391,45 @@ class Study:
             self.changed.emit()
 
     def _leave(self, status: ReviewStatus | None = None, *, to_another: bool = False) -> None:
-        if (opened := self._in_view) is None:
+        if (case := self.case) is None:
             return
-        self._in_view, desk = None, self._bench.desk
-        if desk and desk.case is opened.case and desk.rois is not None:
+        self.case, desk = None, self._bench.desk
+        if desk and desk.case is case and desk.rois is not None:
             tool = desk.brush.tool
             self._in_hand = (tool, desk.rois.brush_size) if tool and tool.role == "RoIs" else None
-        # This autosaves, in case the save below fails.
-        self._bench.close_case(opened.case, spare_layers=to_another)
-        if status or opened.case.unsaved:
-            self._submit(opened, status, closed=True)
+            desk.absorb()
+        if status or case.unsaved:
+            self._submit(case, status)
+        self._bench.close_case(case, spare_layers=to_another)  # which autosaves, if that fails
 
     def _submit(
-        self, opened: _Opened, status: ReviewStatus | None, *, closed: bool
-    ) -> Future[None]:
-        case, project, jobs = opened.case, self._project(), self._bench.jobs
-        save = case.plan_save(status)
+        self,
+        case: ProjectCase,
+        status: Status | None,
+        crops: bool | None = None,
+        then: Callable[[], object] = lambda: None,
+    ) -> None:
+        name, jobs = case.name, self._bench.jobs
+        save = case.plan_save(status=status, crops=crops)
+        kept = " Your edits were kept, and are offered when you open it." * case.unsaved
 
-        def work() -> None:
+        def work() -> Callable[[], None]:
             with self._stepping:
                 pass
             try:
-                saved = save()
+                return save()
             except StainsightError as error:
-                kept = " Your edits were kept, and are offered when you open it." * case.unsaved
                 raise StainsightError(f"{error}{kept}") from error
-            if closed:
-                for path in set(case.left_over()) - opened.left_over:
-                    case.discard(path)
-                case.close()
-            else:
-                jobs.post(lambda: case.saved(saved))
-            project.write_summary()
+            finally:
+                jobs.post(self.refresh)
 
-        def done(_: object) -> None:
-            self.refresh()
-            future.result()
+        def done(show: Callable[[], None]) -> None:
+            show()
+            then()
 
-        future = self._saver.submit(work)
-        self._saving[case.name] = future, status or case.status, case.note  # type: ignore[assignment]
-        self._ahead.pop(case.name, None)
-        jobs.start(("save", future), lambda _: wait([future]), done)
+        self._saving[name] = jobs.keep(work, done), status or case.status, case.note
+        self._ahead.pop(name, None)
         self._list(self.cases)
-        return future
-
-    def _wait_for_saves(self) -> None:
-        self._saver.submit(lambda: None).result()  # it has one thread, so this comes after them
 
 
 def _report(problems: list[str]) -> None:

@@ -1,6 +1,6 @@
 """Making a model from what is open in the viewer, and putting it to use."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -12,9 +12,7 @@ from stainsight.napari.desk import Desk
 from stainsight.napari.jobs import tell
 from stainsight.napari.workbench import Workbench
 from stainsight.recognition.model import Model
-from stainsight.regions.classes import ONE_CLASS, as_classes, folded_name
-from stainsight.regions.renumbering import Legend, joined, renumbered
-from stainsight.workflows.case import Case
+from stainsight.regions.classes import ONE_CLASS, Legend, as_classes, translate
 from stainsight.workflows.training import train
 
 Truth = Callable[[Grid], Array]
@@ -25,7 +23,7 @@ def marked_desks(bench: Workbench) -> list[Desk]:
     marked = [
         desk
         for desk in bench.desks.values()
-        if any(own.any() for own in (*desk.case.sheets("edits"), *desk.case.sheets("hints")))
+        if desk.case.state.marks["edits"] or desk.case.state.marks["hints"]
     ]
     if not marked:
         raise StainsightError("Nothing is marked yet. Hint, correct or accept some regions first.")
@@ -42,37 +40,42 @@ def teach(
     """Learn from each image's marks, over its truth if it has one. `options` go to `train`."""
     cases = [desk.case for desk in truths]
     runs, params = [case.plan() for case in cases], bench.shared.training_params()
-    legend: Legend = base.legend if base else ()
-    numbers = []
-    for case in cases:
-        # With neither a model nor a mask, the first class is what the built-in prior finds.
-        legend, own = _with_marked_classes(legend, case, first=not (base or truth_classes))
-        numbers.append(own)
-    if truth_classes == (ONE_CLASS[0].name,):  # a mask that names no class is of the first
-        legend, truth_numbers = legend or cases[0].legend[:1], [1]
-    else:
-        legend, truth_numbers = joined(legend, as_classes(truth_classes) if truth_classes else ())
-    taught = {folded_name(own.name) for own in (*legend, *ONE_CLASS)}
-    left_out = {name for case in cases for name in case.classes if folded_name(name) not in taught}
+    legend, ids = _shared_legend(bench.current().case.legend, [case.legend for case in cases])
+    taught = {
+        table[roi_class.id]
+        for case, table in zip(cases, ids, strict=True)
+        for roi_class in case.legend
+        if case.is_marked(roi_class)
+    }
+    truth_ids = [legend.built_in] if truth_classes or not base else []
+    if truth_classes not in ((), ONE_CLASS.names):
+        named = as_classes(truth_classes)
+        legend, table = legend.admit(named, lone=True)
+        truth_ids = [table[class_id] for class_id in named.ids]
+    if base is not None:
+        legend, table = legend.admit(base.legend, lone=True)
+        taught |= {table[class_id] for class_id in base.legend.ids}
+    classes = legend.only({*taught, *truth_ids})
 
-    def renamed(truth: Truth, grid: Grid) -> Array:
-        return renumbered(truth(grid), truth_numbers)
+    def renumber(marks: Array, class_ids: Iterable[int]) -> Array:
+        return translate(marks, dict(enumerate(map(classes.number_of_id, class_ids), 1)))
+
+    def read(truth: Truth, grid: Grid) -> Array:
+        return renumber(truth(grid), truth_ids)
 
     def work(progress: Progress) -> Model:
-        analyses = [run.analysis() for run in runs]
-        marks = [
-            run.taught(own.grid.shape, with_edits=True)
-            for run, own in zip(runs, analyses, strict=True)
-        ]
+        marks = [run.teaching(with_edits=True) for run in runs]
         return train(
-            [analysis.image for analysis in analyses],
-            [truth and partial(renamed, truth) for truth in truths.values()],
-            mpp=[run.mpp for run in runs],
+            [run.image.pixels for run in runs],
+            [truth and partial(read, truth) for truth in truths.values()],
+            mpp=[run.state.mpp for run in runs],
             hints=[
-                None if own is None else renumbered(own, table)
-                for own, table in zip(marks, numbers, strict=True)
+                None
+                if drawn is None
+                else renumber(drawn, map(table.__getitem__, run.state.legend.ids))
+                for drawn, run, table in zip(marks, runs, ids, strict=True)
             ],
-            classes=legend,
+            classes=classes,
             base=base,
             params=params,
             names=[case.name for case in cases],
@@ -80,7 +83,8 @@ def teach(
             **options,
         )
 
-    remark = f" It has no example of {', '.join(sorted(left_out))}." if left_out else ""
+    left_out = ", ".join(name for name in legend.names if name not in classes.names)
+    remark = f" It has no example of {left_out}." if left_out else ""
     start_training(bench, work, remark)
 
 
@@ -88,10 +92,11 @@ def start_training(
     bench: Workbench, work: Callable[[Progress], Model | None], remark: str = ""
 ) -> None:
     """Make a model in the background, and then find RoIs with it."""
-    before = bench.shared.model
+    before = bench.shared.model and bench.shared.model.digest
 
     def use(model: Model | None) -> None:
-        if bench.shared.model is not before and bench.shared.model in bench.shared.unsaved_models():
+        now, unsaved = bench.shared.model, {one.digest for one in bench.shared.unsaved_models()}
+        if now is not None and now.digest != before and now.digest in unsaved:
             raise StainsightError("The model was changed during training. Train again.")
         bench.shared.use_model(model)
         if model is not None:
@@ -102,9 +107,10 @@ def start_training(
     bench.jobs.start(("train",), work, use, "Training")
 
 
-def _with_marked_classes(legend: Legend, case: Case, *, first: bool) -> tuple[Legend, list[int]]:
-    """As `joined`, but a class that the case has no mark of is left out, and numbered 0."""
-    shown = [k for k in range(1, len(case.legend) + 1) if (first and k == 1) or case.is_marked(k)]
-    legend, numbers = joined(legend, tuple(case.legend[k - 1] for k in shown))
-    table = dict(zip(shown, numbers, strict=True))
-    return legend, [table.get(k, 0) for k in range(1, len(case.legend) + 1)]
+def _shared_legend(legend: Legend, others: Iterable[Legend]) -> tuple[Legend, list[dict[int, int]]]:
+    """One legend with the classes of all, and its id for each id of each of the others."""
+    tables = []
+    for other in others:
+        legend, ids = legend.admit(other, lone=True)
+        tables.append(ids)
+    return legend, tables

@@ -21,8 +21,8 @@ from stainsight.napari.owners import Owners
 from stainsight.napari.sharing import Shared
 from stainsight.napari.source import Source, is_tissue, overlap, own_metadata
 from stainsight.napari.unreadable import striped_where_corrupt
+from stainsight.project.case import Case
 from stainsight.recognition.model import Model
-from stainsight.workflows.case import Case
 from stainsight.workflows.warmup import warm_up
 
 _PEEK_KEY = "H"
@@ -158,7 +158,7 @@ class Workbench:
         else:
             desk.take_over(rois)
         self.bring_forward(layer)
-        if case.sheets("hints"):
+        if case.state.marks["hints"]:
             desk.wanted["hints"] = None
         if case.proposal is not None:
             desk.show("RoIs")
@@ -197,7 +197,6 @@ class Workbench:
         if desk is not self.desk:
             self.desk = desk
             if desk is not None:
-                self.shared.welcome(desk.case)
                 desk.look_for_unsaved_work()
                 self._catch_up()
             self._announce_results()
@@ -224,6 +223,7 @@ class Workbench:
         for desk in list(self.desks.values()):
             self._release(desk)
         self.jobs.cancel()
+        self.jobs.wait_for_disk()
 
     def _is_all_spare(self) -> bool:
         """Any other layer may be the last image's truth, which must not pass to the next."""
@@ -252,7 +252,7 @@ class Workbench:
         return [desk.case for desk in self.desks.values() if not desk.is_apart or desk is self.desk]
 
     def _catch_up(self) -> None:
-        if self._live and self.desk is not None and self.desk.is_outdated:
+        if self._live and self.desk is not None and (self.desk.is_outdated or self.desk.is_running):
             self.desk.run()
 
     def _announce(self) -> None:

@@ -13,7 +13,7 @@ from stainsight.io.dialects.colours import hex_colour
 from stainsight.io.dialects.geojson import label_outlines, write_outlines
 from stainsight.io.dialects.imagej import write_roiset
 from stainsight.io.formats import has_suffix
-from stainsight.io.result_labels import ResultLabels
+from stainsight.io.result_labels import Regions
 from stainsight.napari import METADATA
 from stainsight.napari.layer_truth import shapes_as_annotations
 from stainsight.napari.source import TRANSFORMS, Source
@@ -37,7 +37,7 @@ def write_labels(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
     grid = own.get("grid") or Grid(levels[0].shape[-2:])
     outlines = Annotations(tuple(label_outlines(labels, grid.resized(labels.shape))))
     if "legend" in own:
-        outlines = ResultLabels(labels, grid, own["legend"], own["classes"]).annotations()
+        outlines = Regions(labels, grid, own["legend"], own["classes"]).annotations()
     if "grid" in own:
         return _write(path, outlines, grid.scan_origin, own.get("record"))
     return _write(path, *_on_image(outlines, attributes))

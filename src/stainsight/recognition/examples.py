@@ -29,19 +29,18 @@ class Examples:
     def __getitem__(self, rows: Array | slice) -> "Examples":
         return Examples(*(array[rows].copy() for array in self.arrays().values()))
 
-    def without(self, label: int) -> "Examples":
-        """With one class's blocks given to no class, and the later classes moved down."""
-        labels = np.where(self.labels == label, 0, self.labels - (self.labels > label))
-        others = np.arange(self.leans.shape[1]) != label - 1
-        if others.size == 1:  # strokes keep at least one column; the new first class was nowhere
-            return replace(
-                self, labels=labels, leans=np.where(others, self.leans, -np.ones(1, "f2"))
-            )
-        return replace(self, labels=labels, leans=self.leans[:, others])
+    def regroup(self, labels: Sequence[int]) -> "Examples":
+        """With the blocks of each label k given `labels[k - 1]`, which several may share."""
+        columns = labels[: self.leans.shape[1]]
+        leans = np.full((len(self), max(*columns, 1) if columns else 0), -1, np.float16)
+        for old, new in enumerate(columns):
+            if new:
+                np.maximum(leans[:, new - 1], self.leans[:, old], out=leans[:, new - 1])
+        return replace(self, labels=np.array([0, *labels], np.int8)[self.labels], leans=leans)
 
     def arrays(self) -> dict[str, Array]:
         """The arrays by name."""
-        return {own.name: getattr(self, own.name) for own in fields(self)}
+        return {column.name: getattr(self, column.name) for column in fields(self)}
 
 
 def joined(parts: Sequence[Examples]) -> Examples:
@@ -54,9 +53,9 @@ def balanced(examples: Examples, most: int, most_a_label: int | None = None) -> 
     """At most `most` rows, with the labels taking turns, so that a rare one is cut last."""
     turn = np.empty(len(examples), np.intp)
     for label in np.unique(examples.labels):
-        own = np.flatnonzero(examples.labels == label)
+        rows = np.flatnonzero(examples.labels == label)
         # Steps of the golden ratio spread any first few evenly over the image.
-        turn[own[np.argsort(np.arange(len(own)) * _GOLDEN % 1)]] = np.arange(len(own))
+        turn[rows[np.argsort(np.arange(len(rows)) * _GOLDEN % 1)]] = np.arange(len(rows))
     order = np.argsort(turn, kind="stable")
     return examples[order[turn[order] < (most_a_label or most)][:most]]
 

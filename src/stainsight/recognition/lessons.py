@@ -23,13 +23,14 @@ class LessonRecord(BaseModel, frozen=True):
     name: str
     image: str  # its fingerprint
     kind: Literal["outlines", "strokes"]
-    patient: str | None = None
+    patient: int | None = None  # a number of the model's own, never the patient's id
     shape: tuple[int, int]
     mpp: float | None
     roi_pixels: int
     other_pixels: int
     glass_share: float = 0  # of its RoI; outlines of glands take in their lumens
     held_out_error: float | None = None
+    unjudged: tuple[int, ...] = ()  # labels that nobody looked for, and its background may hold
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,24 +86,54 @@ def bounded(lessons: Sequence[Lesson]) -> list[Lesson]:
     """The same lessons, cut so that a model's size does not grow with their number."""
     cut: dict[Lesson, Examples] = {}
     for kind, budget in (("outlines", MOST_OUTLINED_BLOCKS), ("strokes", MOST_STROKE_BLOCKS)):
-        own = [lesson for lesson in lessons if lesson.kind == kind]
-        cut |= zip(own, within_budget([lesson.examples for lesson in own], budget), strict=True)
+        alike = [lesson for lesson in lessons if lesson.kind == kind]
+        cut |= zip(alike, within_budget([lesson.examples for lesson in alike], budget), strict=True)
     return [replace(lesson, examples=cut[lesson]) for lesson in lessons]
+
+
+def labels_in(lessons: Sequence[Lesson]) -> set[int]:
+    """The labels that have an example. The background's is 0."""
+    return {label for lesson in lessons for label in np.unique(lesson.examples.labels).tolist()}
+
+
+def drop_unjudged(
+    lessons: Sequence[Lesson], fit: Callable[[list[Examples]], Classifier]
+) -> list[Lesson]:
+    """Leave out of each lesson's background whatever looks like a class that it was not asked for.
+
+    An image that was reviewed for tumour alone says nothing against stroma.
+    """
+    kept = {lesson: np.ones(len(lesson.examples), bool) for lesson in lessons}
+    for label in {label for lesson in lessons for label in lesson.record.unjudged}:
+        judges = [lesson for lesson in lessons if label not in lesson.record.unjudged]
+        if label not in (known := labels_in(judges)):
+            continue
+        classifier = fit([lesson.examples for lesson in judges]) if 0 in known else None
+        for lesson in (lesson for lesson in lessons if lesson not in judges):
+            suspect = lesson.examples.labels == 0
+            if classifier is not None:
+                suspect &= classifier.evidence_of(lesson.examples)[label - 1] > 0
+            kept[lesson] &= ~suspect
+    return [
+        lesson if rows.all() else replace(lesson, examples=lesson.examples[rows])
+        for lesson, rows in kept.items()
+        if rows.any()
+    ]
 
 
 def held_out_errors(
     lessons: Sequence[Lesson], fit: Callable[[list[Examples]], Classifier]
-) -> dict[Lesson, float]:
+) -> dict[LessonRecord, float]:
     """Each lesson's error under a classifier that saw neither it nor its patient."""
     groups = [lesson.record.patient or lesson.record.image for lesson in lessons]
     folds = {group: index % _FOLDS for index, group in enumerate(dict.fromkeys(groups))}
-    errors: dict[Lesson, float] = {}
+    errors: dict[LessonRecord, float] = {}
     for fold in set(folds.values()):
-        held = [own for own, group in zip(lessons, groups, strict=True) if folds[group] == fold]
-        rest = [lesson.examples for lesson in lessons if lesson not in held]
-        if len({label for own in rest for label in np.unique(own.labels).tolist()}) > 1:
-            classifier = fit(rest)
-            errors |= {lesson: _error(classifier, lesson.examples) for lesson in held}
+        held = [one for one, group in zip(lessons, groups, strict=True) if folds[group] == fold]
+        rest = [lesson for lesson in lessons if lesson not in held]
+        if len(labels_in(rest)) > 1:
+            classifier = fit([lesson.examples for lesson in rest])
+            errors |= {lesson.record: _error(classifier, lesson.examples) for lesson in held}
     return errors
 
 

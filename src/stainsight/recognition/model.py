@@ -1,7 +1,7 @@
 """A trained model: its lessons, what was fitted to them, and its file."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -10,12 +10,11 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
-from stainsight.core.arrays import Array, read_only
+from stainsight.core.arrays import MAX_CLASSES, Array, read_only
 from stainsight.core.errors import StainsightError, naming
 from stainsight.core.grid import MPP_RANGE
-from stainsight.core.parameters import describe
-from stainsight.io.archive import read_archive, write_archive
-from stainsight.io.versioned import version_1_settings
+from stainsight.io.paths import find_path, relative_path
+from stainsight.io.stored import read_archive, write_archive
 from stainsight.recognition.examples import Examples
 from stainsight.recognition.feature_set import FeatureSet
 from stainsight.recognition.hints import prior_leans
@@ -25,14 +24,14 @@ from stainsight.recognition.lessons import (
     LessonRecord,
     TrainingReport,
     bounded,
+    drop_unjudged,
     held_out_errors,
+    labels_in,
 )
 from stainsight.recognition.textons import is_database
-from stainsight.regions.classes import ONE_CLASS, RoiClass, as_classes
+from stainsight.regions.classes import ONE_CLASS, Legend
 
 Method = Literal["learned", "textons", "deep"]
-MODEL_VERSION = 2
-_KIND = "model"
 _LESSON = "lesson "  # starts the names of a lesson's arrays
 _LUMEN_SHARE = 0.005
 _DAMAGED = "The model is damaged: its arrays do not fit its method."
@@ -43,14 +42,31 @@ class ModelInfo(BaseModel, frozen=True):
 
     method: Method
     mpp: float | None = Field(ge=MPP_RANGE[0], le=MPP_RANGE[1])
-    backbone: str | None
+    backbone: str | None  # a name, or a folder
     network: bool = False  # whether it takes the built-in network's features
     lumens: bool = False  # whether the training RoIs took in glass, as the lumen of a gland
     exhaustive: bool = False  # whether its outlines gave all tissue a class
     seed: int
     settings: dict[str, Any]
-    legend: tuple[RoiClass, ...] = ONE_CLASS
+    legend: Legend = ONE_CLASS
+    # The class of each label of its lessons, and so of each row of its evidence. Until it has
+    # outlines, the first row is the one that the built-in knowledge feeds.
+    class_ids: tuple[int, ...] = Field(ONE_CLASS.ids, min_length=1, max_length=MAX_CLASSES + 1)
     trained_on: list[dict[str, Any]] = []  # those that name an `image` are lessons
+
+    def seen_from(self, folder: Path) -> "ModelInfo":
+        """As a file in `folder` holds it, with no absolute path."""
+        if not (self.backbone and Path(self.backbone).is_absolute()):
+            return self
+        backbone = f"./{relative_path(Path(self.backbone), folder)}"
+        return self.model_copy(update={"backbone": backbone})
+
+    def found_in(self, folder: Path) -> "ModelInfo":
+        """The inverse of `seen_from`."""
+        if not (self.backbone and self.backbone.startswith("./")):
+            return self
+        backbone = find_path(self.backbone.removeprefix("./"), folder.absolute())
+        return self.model_copy(update={"backbone": str(backbone)})
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,9 +88,7 @@ class Model:
     arrays: dict[str, Array] = field(repr=False)
 
     def __post_init__(self) -> None:
-        as_classes(self.legend)
-        finite = all(np.isfinite(array).all() for array in self.arrays.values())
-        if not (finite and self._prior_fits() and all(map(self._lesson_fits, self.lessons))):
+        if not (self._prior_fits() and all(map(self._lesson_fits, self.lessons))):
             raise StainsightError(_DAMAGED)
 
     @property
@@ -88,14 +102,14 @@ class Model:
         return self.info.mpp
 
     @property
-    def legend(self) -> tuple[RoiClass, ...]:
-        """Each class's name and colour."""
+    def legend(self) -> Legend:
+        """Each class's name, colour and role."""
         return self.info.legend
 
     @property
     def classes(self) -> tuple[str, ...]:
         """The names of its classes."""
-        return tuple(own.name for own in self.legend)
+        return self.legend.names
 
     @property
     def feature_set(self) -> FeatureSet:
@@ -122,12 +136,19 @@ class Model:
         except (TypeError, ValidationError) as error:
             raise StainsightError(_DAMAGED) from error
 
+    @cached_property
+    def known_ids(self) -> frozenset[int]:
+        """The classes that it has an example of, or that its prior stands for."""
+        labels = labels_in(self.lessons) - {0}
+        labels |= {1} if self.prior_is_fixed or not self.has_prior else set()
+        return frozenset(self.info.class_ids[label - 1] for label in labels)
+
     @property
     def report(self) -> TrainingReport | None:
         """Its error on held-out images, if it learned from the outlines of at least two."""
-        records = [own.record for own in self.lessons if own.record.held_out_error is not None]
-        errors = sorted(((own.held_out_error or 0.0, own.name) for own in records), reverse=True)
-        by_patient = any(own.patient for own in records)
+        records = [one.record for one in self.lessons if one.record.held_out_error is not None]
+        errors = sorted(((one.held_out_error or 0.0, one.name) for one in records), reverse=True)
+        by_patient = any(record.patient for record in records)
         return TrainingReport({n: error for error, n in errors}, by_patient) if errors else None
 
     @cached_property
@@ -156,7 +177,7 @@ class Model:
         return self.has_prior and all(lesson.kind == "strokes" for lesson in self.lessons)
 
     def without(self, lesson: Lesson | str) -> "Model | None":
-        """The model that the other lessons give, or None if nothing is left.
+        """Fit the model again without one lesson. It is None if nothing is left.
 
         Parameters
         ----------
@@ -168,83 +189,112 @@ class Model:
         StainsightError
             If there is no such lesson, or the other outlines hold only one class.
         """
-        rest = [own for own in self.lessons if own is not lesson and own.name != lesson]
+        name = lesson if isinstance(lesson, str) else lesson.name
+        rest = [other for other in self.lessons if other.name != name]
         if len(rest) == len(self.lessons):
-            names = ", ".join(own.name for own in self.lessons) or "none"
-            raise StainsightError(f"The model has no lesson {lesson!r}. Its lessons are: {names}.")
-        return self.taught(rest) if rest or self.prior_is_fixed else None
+            names = ", ".join(other.name for other in self.lessons) or "none"
+            raise StainsightError(f"The model has no lesson {name!r}. Its lessons are: {names}.")
+        return self.refit(rest) if rest or self.prior_is_fixed else None
 
     def without_class(self, name: str) -> "Model":
-        """The same lessons, in which the class of this name now counts as background.
+        """Make a model that marks nothing as the class of this name.
 
         Raises
         ------
         StainsightError
             If the model has no such class, or nothing else.
         """
-        if name not in self.classes or len(self.classes) == 1:
-            raise StainsightError(
-                f"Cannot drop the class {name!r} from a model of {', '.join(self.classes)}."
-            )
-        index = self.classes.index(name)
-        if index == 0 and self.prior_is_fixed:
-            raise StainsightError(f"The model has no sample of {name!r} to learn the rest from.")
-        legend = (*self.legend[:index], *self.legend[index + 1 :])
-        inherited = [record for record in self.info.trained_on if "image" not in record]
-        info = self.info.model_copy(update={"legend": legend, "trained_on": inherited})
-        rest = [replace(own, examples=own.examples.without(index + 1)) for own in self.lessons]
-        return Model(info, self._prior_arrays if self.prior_is_fixed else {}).taught(rest)
+        return self.under(self.legend.delete(name))
 
-    def taught(self, lessons: Sequence[Lesson]) -> "Model":
-        """A model of the same kind from these lessons, in place of its own."""
+    def under(self, legend: Legend, ids: Mapping[int, int] | None = None) -> "Model":
+        """The same weights and lessons under a later legend, or with `ids` under another one."""
+        class_ids = self.info.class_ids
+        class_ids = class_ids if ids is None else tuple(ids.get(old, 0) for old in class_ids)
+        changes = {"legend": legend.only(class_ids), "class_ids": class_ids}
+        return self.described_as(self.info.model_copy(update=changes))
+
+    def described_as(self, info: ModelInfo) -> "Model":
+        """The same arrays with another `info`."""
+        if info == self.info:
+            return self
+        relabelled = Model(info, self.arrays)
+        vars(relabelled)["digest"] = self.digest  # which is slow to work out again
+        return relabelled
+
+    def regroup(self, class_ids: Sequence[int], legend: Legend) -> "Model":
+        """Make a model with one label for each class that is left, and then for these.
+
+        Until it learns again, a model tells merged classes apart and finds deleted ones. That is
+        what lets a merge or a deletion be taken back.
+        """
+        now = [legend.successor(old) for old in self.info.class_ids]
+        trained = any(lesson.kind == "outlines" for lesson in self.lessons)
+        prior = [] if trained else [now[0] or self.info.class_ids[0]]
+        kept = tuple(dict.fromkeys([*prior, *filter(None, [*now, *class_ids])]))
+        labels = [kept.index(new) + 1 if new else 0 for new in now]
+        unchanged = labels == list(range(1, len(now) + 1))
+
+        def relabel(lesson: Lesson) -> Lesson:
+            judged = {new for old, new in enumerate(labels, 1) if old not in lesson.record.unjudged}
+            unjudged = tuple(sorted(set(range(1, len(kept) + 1)) - judged))
+            examples = lesson.examples if unchanged else lesson.examples.regroup(labels)
+            return Lesson(lesson.record.model_copy(update={"unjudged": unjudged}), examples)
+
+        lessons = [relabel(lesson) for lesson in self.lessons]
+        info = self.info.model_copy(update={"legend": legend.only(kept), "class_ids": kept})
+        if unchanged or not trained:
+            return _assemble(info, self._prior_arrays, lessons)
+        unfitted = _assemble(info, {}, lessons)
+        contrast = len(labels_in([one for one in lessons if one.kind == "outlines"])) > 1
+        return unfitted.refit(unfitted.lessons) if contrast else unfitted
+
+    def refit(self, lessons: Sequence[Lesson]) -> "Model":
+        """Make a model of the same kind from these lessons, in place of its own."""
         lessons = bounded(lessons)
-        outlined = [lesson for lesson in lessons if lesson.kind == "outlines"]
-        before = [lesson for lesson in self.lessons if lesson.kind == "outlines"]
-        prior, changes = self._prior_arrays if outlined or not before else {}, {}
-        if outlined and [own.examples for own in outlined] != [own.examples for own in before]:
-            classifier, lessons = self._refitted(lessons, outlined)
-            prior = {name: getattr(classifier, name) for name in ("weights", "bias", "spread")}
-            changes = {"exhaustive": classifier.exhaustive, "lumens": takes_in_lumens(outlined)}
-        sample = {
-            f"{_LESSON}{index}/{name}": array
-            for index, lesson in enumerate(lessons)
-            for name, array in lesson.examples.arrays().items()
-        }
-        records = [record for record in self.info.trained_on if "image" not in record]
-        records += [lesson.record.model_dump(mode="json") for lesson in lessons]
-        info = self.info.model_copy(update={**changes, "trained_on": records})
-        return Model(info, {name: read_only(array) for name, array in (prior | sample).items()})
+        outlined = [lesson.examples for lesson in lessons if lesson.kind == "outlines"]
+        before = [lesson.examples for lesson in self.lessons if lesson.kind == "outlines"]
+        if not outlined:
+            return _assemble(self.info, {} if before else self._prior_arrays, lessons)
+        if outlined == before and self.has_prior:
+            return _assemble(self.info, self._prior_arrays, lessons)
+        return self._with_classifier(lessons)
 
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write one file of arrays and JSON, replacing one at `path` only if `overwrite` is set."""
-        write_archive(path, _KIND, MODEL_VERSION, self.info, self.arrays, overwrite=overwrite)
+        info = self.info.seen_from(Path(path).absolute().parent)
+        write_archive(path, "model", info, self.arrays, overwrite=overwrite)
 
     @property
     def _prior_arrays(self) -> dict[str, Array]:
-        return {name: own for name, own in self.arrays.items() if not name.startswith(_LESSON)}
+        return {name: array for name, array in self.arrays.items() if not name.startswith(_LESSON)}
 
     def _named(self, prefix: str) -> dict[str, Array]:
         return {n.removeprefix(prefix): a for n, a in self.arrays.items() if n.startswith(prefix)}
 
-    def _refitted(
-        self, lessons: list[Lesson], outlined: list[Lesson]
-    ) -> tuple[Classifier, list[Lesson]]:
-        """The classifier, and the lessons with what it says of each."""
+    def _with_classifier(self, lessons: list[Lesson]) -> "Model":
+        outlined, count = [one for one in lessons if one.kind == "outlines"], self._label_count
         check_contrast(outlined, self.classes)
-        count = outlined[0].examples.features.shape[1]
-        penalties = self.feature_set.penalties(count, len(outlined))
-        fit = partial(fit_classifier, class_count=len(self.legend), penalties=penalties)
-        classifier = fit([lesson.examples for lesson in outlined])
-        errors = held_out_errors(outlined, fit)
+        features = outlined[0].examples.features.shape[1]
+        penalties = self.feature_set.penalties(features, len(outlined))
+        fit = partial(fit_classifier, class_count=count, penalties=penalties)
+        judged = drop_unjudged(outlined, fit)
+        judged = judged if len(labels_in(judged)) > 1 else outlined
+        classifier, errors = fit([one.examples for one in judged]), held_out_errors(judged, fit)
 
-        def renewed(lesson: Lesson) -> Lesson:
+        def renew(lesson: Lesson) -> Lesson:
             if lesson.kind == "outlines":
-                record = lesson.record.model_copy(update={"held_out_error": errors.get(lesson)})
-                return replace(lesson, record=record)
-            leans = prior_leans(classifier.evidence_of(lesson.examples), len(self.legend))
+                error = {"held_out_error": errors.get(lesson.record)}
+                return replace(lesson, record=lesson.record.model_copy(update=error))
+            leans = prior_leans(classifier.evidence_of(lesson.examples), count)
             return replace(lesson, examples=replace(lesson.examples, leans=leans.T.astype("f2")))
 
-        return classifier, [renewed(lesson) for lesson in lessons]
+        changes = {"exhaustive": classifier.exhaustive, "lumens": _takes_in_lumens(outlined)}
+        prior = {name: getattr(classifier, name) for name in ("weights", "bias", "spread")}
+        return _assemble(self.info.model_copy(update=changes), prior, [*map(renew, lessons)])
+
+    @property
+    def _label_count(self) -> int:
+        return len(self.info.class_ids)
 
     def _prior_fits(self) -> bool:
         arrays = self._prior_arrays
@@ -258,59 +308,43 @@ class Model:
         expected = {"weights": (classes, features), "bias": (classes,), "spread": (features,)}
         return (
             {name: array.shape for name, array in arrays.items()} == expected
-            and 1 <= classes <= len(self.legend)
+            and 1 <= classes <= self._label_count
             and self.feature_set.could_count(features)
             and bool(np.all(arrays["spread"] > 1e-6))
             and all(np.abs(array).max() < 1e6 for array in arrays.values())
         )
 
     def _lesson_fits(self, lesson: Lesson) -> bool:
-        own, first = lesson.examples, self.lessons[0].examples.features
+        examples, first = lesson.examples, self.lessons[0].examples.features
         return (
-            [array.ndim for array in own.arrays().values()] == [2, 1, 1, 2, 1]
-            and {len(array) for array in own.arrays().values()} == {len(own)} != {0}
-            and own.labels.dtype == np.int8
-            and own.altered.dtype == bool
-            and own.features.shape[1] == first.shape[1]
+            [array.ndim for array in examples.arrays().values()] == [2, 1, 1, 2, 1]
+            and {len(array) for array in examples.arrays().values()} == {len(examples)} != {0}
+            and examples.labels.dtype == np.int8
+            and examples.altered.dtype == bool
+            and examples.features.shape[1] == first.shape[1]
             and self.feature_set.could_count(first.shape[1])
-            and 0 <= own.labels.min() <= own.labels.max() <= len(self.legend)
-            and own.weights.min() > 0
-            and (lesson.kind == "strokes") <= own.leans.shape[1] <= len(self.legend)
+            and 0 <= examples.labels.min() <= examples.labels.max() <= self._label_count
+            and examples.weights.min() > 0
+            and (lesson.kind == "strokes") <= examples.leans.shape[1] <= self._label_count
         )
-
-
-def takes_in_lumens(outlined: Sequence[Lesson]) -> bool:
-    """Whether the outlines hold enough glass to suggest that lumens belong to their regions."""
-    records = [lesson.record for lesson in outlined]
-    on_glass = sum(record.glass_share * record.roi_pixels for record in records)
-    return on_glass > _LUMEN_SHARE * sum(record.roi_pixels for record in records)
 
 
 def check_contrast(outlined: Sequence[Lesson], classes: Sequence[str]) -> None:
     """Outlines teach only by contrast, so they need two classes, or one and the background."""
-    labels = {label for own in outlined for label in np.unique(own.examples.labels).tolist()}
-    if len(labels) < 2:
+    if len(labels := labels_in(outlined)) < 2:
         names = ", ".join(lesson.name for lesson in outlined[:5])
-        missing = "background" if labels - {0} else classes[0]
+        missing = "background" if labels - {0} else " or ".join(classes)
         raise StainsightError(
             f"{names}: The outlines hold one class only, since no {missing} is marked. "
             "Add an image that has some, or review one."
         )
 
 
-def stored_model(info: ModelInfo | dict[str, Any], arrays: dict[str, Array], version: int) -> Model:
-    """A model from the content of a file that holds one in this `version` of the model format."""
-    try:
-        checked = ModelInfo.model_validate(info)
-    except ValidationError as error:
-        raise StainsightError(f"The model is damaged: {describe(error)}") from error
-    if not arrays:
+def stored_model(info: ModelInfo, arrays: dict[str, Array], folder: Path) -> Model:
+    """Check the content of a file in `folder` that holds a model, and make that."""
+    if not arrays or not all(np.isfinite(array).all() for array in arrays.values()):
         raise StainsightError(_DAMAGED)
-    if version == 1:  # one class, and no built-in prior but attention
-        checked = checked.model_copy(update={"settings": version_1_settings(checked.settings)})
-        if "weights" in arrays:
-            arrays = arrays | {"weights": arrays["weights"][None]}
-    return Model(checked, arrays)
+    return Model(info.found_in(folder), arrays)
 
 
 def load_model(path: str | Path) -> Model:
@@ -331,5 +365,23 @@ def load_model(path: str | Path) -> Model:
         If the file is damaged, is no model, or comes from a later release.
     """
     with naming(path):
-        info, arrays, version = read_archive(path, _KIND, MODEL_VERSION, ModelInfo)
-        return stored_model(info, arrays, version)
+        return stored_model(*read_archive(path, "model", ModelInfo), Path(path).parent)
+
+
+def _assemble(info: ModelInfo, prior: dict[str, Array], lessons: Sequence[Lesson]) -> Model:
+    sample = {
+        f"{_LESSON}{index}/{name}": array
+        for index, lesson in enumerate(lessons)
+        for name, array in lesson.examples.arrays().items()
+    }
+    records = [record for record in info.trained_on if "image" not in record]
+    records += [lesson.record.model_dump(mode="json") for lesson in lessons]
+    arrays = {name: read_only(array) for name, array in (prior | sample).items()}
+    return Model(info.model_copy(update={"trained_on": records}), arrays)
+
+
+def _takes_in_lumens(outlined: Sequence[Lesson]) -> bool:
+    """Whether the outlines hold enough glass to suggest that lumens belong to their regions."""
+    records = [lesson.record for lesson in outlined]
+    on_glass = sum(record.glass_share * record.roi_pixels for record in records)
+    return on_glass > _LUMEN_SHARE * sum(record.roi_pixels for record in records)

@@ -1,5 +1,7 @@
 """From a score to regions, and the user's edits on top of them."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
@@ -71,17 +73,51 @@ def tidy_classes(winner: Array, mpp: float, params: RegionParams, shape: tuple[i
 
 
 def label_regions(class_map: Array) -> Array:
-    """0, then one id a 4-connected region of one class, in the order of their first pixels.
+    """Number the 4-connected regions of each class from 1, in the order of their first pixels.
 
     Any numbers serve as classes. The ids are uint16 unless there are too many.
     """
-    classes = read_only(np.ascontiguousarray(class_map).view())
-    classes = classes.view(np.uint8) if classes.dtype == bool else classes
-    runs = _class_runs(classes)
-    ids = _join_runs(runs, classes)
-    labels = np.zeros(classes.shape, np.uint16 if ids.max(initial=0) < 2**16 else np.uint32)
+    runs, ids = _region_runs(class_map)
+    labels = np.zeros(class_map.shape, np.uint16 if ids.max(initial=0) < 2**16 else np.uint32)
     _paint_runs(runs, ids, labels)
     return labels
+
+
+def remove_specks(
+    class_map: Array, least: float, painted: Sequence[Array], cut: Array | None = None
+) -> None:
+    """Give each region of under `least` pixels the class that surrounds it most, in place.
+
+    A region stays if one of `painted` is positive somewhere on it. With `cut`, it also stays
+    unless it touches a pixel where that is not 0.
+    """
+    runs, ids = _region_runs(class_map)
+    lengths = runs[:, _STOP] - runs[:, _START]
+    small = np.bincount(ids, lengths)[ids] < least
+    if not small.any():
+        return
+    runs, lengths = runs[small], lengths[small]
+    speck = np.unique(ids[small], return_inverse=True)[1].repeat(lengths)
+    rows = runs[:, _ROW].repeat(lengths)
+    columns = (runs[:, _START] - lengths.cumsum() + lengths).repeat(lengths) + np.arange(len(rows))
+    beside = (
+        (rows + np.array([[-1], [1], [0], [0]])).clip(0, class_map.shape[0] - 1),
+        (columns + np.array([[0], [0], [-1], [1]])).clip(0, class_map.shape[1] - 1),
+    )
+    doomed = np.ones(speck.max() + 1, bool)
+    if cut is not None:
+        doomed = np.bincount(speck, cut[beside].any(0)) > 0
+    for marks in painted:
+        doomed[speck[marks[rows, columns] > 0]] = False
+    going = doomed[speck]
+    # Other specks have no vote, since to join one would make a speck again.
+    class_map[rows[going], columns[going]] = _GOING
+    around = class_map[beside][:, going]
+    voters = np.broadcast_to(speck[going], around.shape)[around != _GOING]
+    values, votes = np.unique(np.append(around[around != _GOING], 0), return_inverse=True)
+    tally = np.zeros((len(doomed), len(values)), np.int32)
+    np.add.at(tally, (voters, votes[:-1]), 1)
+    class_map[rows[going], columns[going]] = values[tally.argmax(1)][speck[going]]
 
 
 def apply_edits(labels: Array, edits: Array) -> Array:
@@ -119,6 +155,15 @@ def overridden(class_map: Array, marks: Array) -> Array:
 
 
 _ROW, _START, _STOP = range(3)
+_GOING = 255  # no class has this number
+
+
+def _region_runs(class_map: Array) -> tuple[Array, Array]:
+    """The runs of pixels along rows, and the region of each."""
+    classes = read_only(np.ascontiguousarray(class_map).view())
+    classes = classes.view(np.uint8) if classes.dtype == bool else classes
+    runs = _class_runs(classes)
+    return runs, _join_runs(runs, classes)
 
 
 @kernel
@@ -135,10 +180,10 @@ def _class_runs(classes: Array) -> Array:
     for y in range(height):
         row, start = classes[y], 0
         while start < width:
-            own, stop = row[start], start + 1
-            while stop < width and row[stop] == own:
+            number, stop = row[start], start + 1
+            while stop < width and row[stop] == number:
                 stop += 1
-            if own:
+            if number:
                 run = runs[count]
                 run[_ROW], run[_START], run[_STOP] = y, start, stop
                 count += 1

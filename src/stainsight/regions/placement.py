@@ -1,6 +1,5 @@
-"""Arrays that remember their grid, since a slide's labels are coarser than its outlines."""
+"""Arrays that say which grid they lie on, since a slide's labels are coarser than its outlines."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,24 +8,29 @@ from stainsight.core.arrays import Array
 from stainsight.core.grid import Grid
 
 
-@dataclass(frozen=True, eq=False)
-class _Placed:
-    pixels: Array
-    grid: Grid
+class GridArray(np.ndarray):
+    """An array with a `grid`. Copies, conversions and arithmetic keep it, and a part does not."""
 
-    @property
-    def __array_interface__(self) -> dict[str, Any]:
-        return self.pixels.__array_interface__
+    grid: Grid | None
+
+    def __array_finalize__(self, source: Any) -> None:
+        self.grid = grid_of(source) if np.shape(source) == self.shape else None
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        if self.grid is not None and array.shape == self.shape:
+            return on_grid(array, self.grid)
+        return np.asarray(array)[()]
 
 
-def placed(pixels: Array, grid: Grid) -> Array:
-    """The same pixels as a plain array, whose `base` holds the grid. A copy forgets it."""
-    if grid.pixel_area == 1 or grid_of(pixels) == grid:  # the image's own pixels need no grid
+def on_grid(pixels: Array, grid: Grid) -> Array:
+    """The same pixels with their grid, unless they are the image's own."""
+    if grid.pixel_area == 1:
         return pixels
-    return np.asarray(_Placed(pixels, grid))
+    array = pixels.view(GridArray)
+    array.grid = grid
+    return array
 
 
 def grid_of(pixels: Any) -> Grid | None:
-    """The grid of an array that came from `placed`."""
-    base = getattr(pixels, "base", None)
-    return base.grid if isinstance(base, _Placed) else None
+    """The grid that an array says it lies on."""
+    return pixels.grid if isinstance(pixels, GridArray) else None

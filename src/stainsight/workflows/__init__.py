@@ -1,1 +1,1 @@
-"""What users do with an analysis: train, sweep, export and keep their work."""
+"""What users do with an analysis: train, sweep and export."""

@@ -1,6 +1,6 @@
 """Writing one image's results as a set of files."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,14 +21,13 @@ from stainsight.io.dialects.asap import write_asap
 from stainsight.io.dialects.geojson import write_outlines
 from stainsight.io.dialects.imagej import write_roiset
 from stainsight.io.qupath_stains import write_stains
-from stainsight.io.result_labels import LABELS_ENDING, ResultLabels, read_labels, write_labels
+from stainsight.io.result_labels import LABELS_ENDING, Regions, write_labels
 from stainsight.io.tables import write_table
 from stainsight.io.tiff_export import write_pyramid, write_tiff
 from stainsight.io.versioned import software
 from stainsight.recognition.model import Model
 from stainsight.regions.annotations import Outline
 from stainsight.regions.choice import ClassChoice
-from stainsight.regions.classes import RoiClass
 from stainsight.stains.result import Stains
 
 EXTRA_ENDINGS = {
@@ -40,7 +39,8 @@ EXTRA_ENDINGS = {
     "figure": ".figure.png",
     "stages": ".stages.png",
 }
-_OUTLINES, _TABLE, _CROPS = ".geojson", ".regions.csv", ".crops"
+OUTLINES, TABLE, ROW, CROPS = ".geojson", ".regions.csv", ".summary.csv", ".crops"
+OPTIONAL_OUTPUTS = (CROPS, *EXTRA_ENDINGS.values())
 _LARGEST_CROP = 8192
 
 
@@ -55,14 +55,15 @@ def export_rois(
     margin: Any = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Write a result's labels, outlines and table of regions: all of them, or none.
+    """Write a result's labels, outlines and tables: all of them, or none.
 
     Parameters
     ----------
     found : Found
         For a corrected result, pass `found.corrected(edits)`.
     stem : str or Path
-        The files are `stem` with `.labels.tif`, `.geojson` and `.regions.csv` added.
+        The files are `stem` with `.labels.tif`, `.geojson`, `.regions.csv` and `.summary.csv`
+        added.
     labels : (H, W) int, optional
         Regions to write in place of those found, as for `measure`.
     crops : bool
@@ -85,34 +86,71 @@ def export_rois(
     StainsightError
         If a file is in the way or cannot be written, or an extra is unknown.
     """
-    wanted, grid = extra_endings(extras), found.grid
-    measured = measure(found, labels, surface=surface, margin=margin)
-    rows = measured.rows()
-    classes = {row["label"]: found.classes.index(row["class"]) + 1 for row in rows}
-    result = ResultLabels(found.labels if labels is None else labels, grid, found.legend, classes)
+    extra_endings(extras)
+    optional = [Path(f"{stem}{ending}") for ending in OPTIONAL_OUTPUTS]
+    with staging(stem, overwrite=overwrite, replaces=optional) as draft:
+        measured = write_rois(found, draft, labels, crops, extras, surface=surface, margin=margin)
+        row = {"image": draft.name, **measured.image}
+        record = describe_run(found.params, found.grid.image_mpp, found.model)
+        write_table(f"{draft}{ROW}", list(row), [row], record, overwrite=True)
+    return measured.image
+
+
+def write_rois(
+    found: Found, stem: Path, labels: Array | None, crops: bool, extras: Iterable[str], **lines: Any
+) -> Measurements:
+    """Measure a result, and write the files of `export_rois` but for its row of the summary."""
+    grid, measured = found.grid, measure(found, labels, **lines)
+    regions = measured_regions(found, labels, measured)
+    if labels is not None:
+        found = found.with_class_map(regions.class_map(), regions.legend)
+    record = describe_run(found.params, grid.image_mpp, found.model)
+    write_regions(regions, measured.regions, stem, record, extras, **lines)
+    if crops:
+        _write_crops(found, measured, Path(f"{stem}{CROPS}"), record)
+    for name, ending in extra_endings(extras).items():
+        if name in ("figure", "stages"):
+            export_figure(found, f"{stem}{ending}", stages=name == "stages", **lines)
+        elif ending.endswith(".tif"):
+            plane = getattr(found, name)
+            write_tiff(f"{stem}{ending}", plane, _known_mpp(grid), record, overwrite=True)
+    return measured
+
+
+def measured_regions(found: Found, labels: Array | None, measured: Measurements) -> Regions:
+    """The regions of a table, with those classes that were looked for or painted."""
+    table = measured.regions
+    painted = (found.legend.get(name).id for name in set(table["class"]))
+    legend = found.legend.only({*found.sought, *painted})
+    numbers = {name: number for number, name in enumerate(legend.names, 1)}
+    classes = dict(
+        zip(table["label"].tolist(), map(numbers.__getitem__, table["class"]), strict=True)
+    )
+    return Regions(found.labels if labels is None else labels, found.grid, legend, classes)
+
+
+def write_regions(
+    regions: Regions,
+    table: Mapping[str, Array],
+    stem: Path,
+    record: Mapping[str, Any],
+    extras: Iterable[str],
+    **lines: Any,
+) -> None:
+    """Write those files that need only the regions and their table, and not the image."""
+    columns = [column.tolist() for column in table.values()]
+    rows = [dict(zip(table, row, strict=True)) for row in zip(*columns, strict=True)]
     outlines = [
         replace(outline, measurements=_figures(row))
-        for outline, row in zip(result.outlines(), rows, strict=True)
+        for outline, row in zip(regions.outlines(), rows, strict=True)
     ]
-    if labels is not None:
-        found = found.with_class_map(result.class_map())
-    record = describe_run(found.params, grid.image_mpp, found.model)
-    record |= {"downsample": grid.downsample} | _drawn_lines(surface=surface, margin=margin)
-    with staging(stem, overwrite=overwrite, replaces=[_CROPS, *EXTRA_ENDINGS.values()]) as draft:
-        write_labels(f"{draft}{LABELS_ENDING}", result, record)
-        write_outlines(f"{draft}{_OUTLINES}", _from_scan_origin(outlines, grid), record=record)
-        write_table(f"{draft}{_TABLE}", list(measured.regions), rows, record, overwrite=True)
-        if crops:
-            _write_crops(found, measured, Path(f"{draft}{_CROPS}"), record)
-        for name, ending in wanted.items():
-            path = Path(f"{draft}{ending}")
-            if name in ("figure", "stages"):
-                export_figure(found, path, stages=name == "stages", surface=surface, margin=margin)
-            elif name in ("asap", "imagej"):
-                (write_asap if name == "asap" else write_roiset)(path, outlines)
-            else:
-                write_tiff(path, getattr(found, name), _known_mpp(grid), record, overwrite=True)
-    return measured.image
+    record = {**record, "downsample": regions.grid.downsample, **_drawn_lines(**lines)}
+    write_labels(f"{stem}{LABELS_ENDING}", regions, record)
+    write_outlines(f"{stem}{OUTLINES}", _from_scan_origin(outlines, regions.grid), record=record)
+    write_table(f"{stem}{TABLE}", list(table), rows, record, overwrite=True)
+    for name, write in (("asap", write_asap), ("imagej", write_roiset)):
+        if name in extra_endings(extras):
+            write(Path(f"{stem}{EXTRA_ENDINGS[name]}"), outlines)
 
 
 def export_figure(
@@ -190,16 +228,8 @@ def export_stains(
 
 def roi_files(stem: str | Path, extras: Iterable[str] = ()) -> list[Path]:
     """The files that `export_rois` writes, crops apart."""
-    endings = (LABELS_ENDING, _OUTLINES, _TABLE, *extra_endings(extras).values())
+    endings = (LABELS_ENDING, OUTLINES, TABLE, ROW, *extra_endings(extras).values())
     return [Path(f"{stem}{ending}") for ending in endings]
-
-
-def read_rois(stem: str | Path) -> tuple[Array, tuple[RoiClass, ...]]:
-    """The class map and classes that `export_rois` wrote, in any release."""
-    path = f"{stem}{LABELS_ENDING}"
-    if (result := read_labels(path)) is None:
-        raise StainsightError(f"{path}: Stainsight did not write these labels.")
-    return result.class_map(), result.legend
 
 
 def extra_endings(extras: Iterable[str]) -> dict[str, str]:
@@ -214,9 +244,17 @@ def extra_endings(extras: Iterable[str]) -> dict[str, str]:
 def describe_run(params: RoiParams, mpp: float | None, model: Model | None) -> dict[str, Any]:
     """The version and settings that every output carries."""
     record = {"software": software(), "params": params.model_dump(mode="json"), "mpp": mpp}
+    return record | {"model": describe_model(model)}
+
+
+def describe_model(model: Model | None) -> dict[str, Any] | None:
+    """What tells a model from every other: its weights, and the class that each row stands for."""
     if model is None:
-        return record | {"model": None}
-    return record | {"model": {"method": model.method, "sha256": model.digest}}
+        return None
+    numbers = map(model.legend.number_of_id, model.info.class_ids)
+    names = [model.classes[number - 1] if number else None for number in numbers]
+    about = {"method": model.method, "sha256": model.digest}
+    return about | {"classes": names, "class_ids": list(model.info.class_ids)}
 
 
 def _figures(row: dict[str, Any]) -> dict[str, float]:
@@ -236,7 +274,7 @@ def _from_scan_origin(outlines: list[Outline], grid: Grid) -> list[Outline]:
     top, left = grid.scan_origin
     if not (top or left):
         return outlines
-    return [replace(own, geometry=translate(own.geometry, -left, -top)) for own in outlines]
+    return [replace(one, geometry=translate(one.geometry, -left, -top)) for one in outlines]
 
 
 def _write_crops(
@@ -248,13 +286,13 @@ def _write_crops(
         rows = slice(round(row["top"]), round(row["bottom"]))
         columns = slice(round(row["left"]), round(row["right"]))
         place = full.window(rows, columns).at_most(_LARGEST_CROP)
-        own = record | {
+        about = record | {
             "origin": place.origin,
             "downsample": place.downsample,
             "class": row["class"],
         }
         rgb = found.image.read(place)
-        write_tiff(folder / f"{row['label']}.tif", rgb, _known_mpp(place), own, overwrite=True)
+        write_tiff(folder / f"{row['label']}.tif", rgb, _known_mpp(place), about, overwrite=True)
 
 
 def _known_mpp(grid: Grid) -> float | None:

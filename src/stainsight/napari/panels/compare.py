@@ -23,8 +23,8 @@ from stainsight.napari.panels.plots import Plot
 from stainsight.napari.panels.truth_choice import TruthChoice
 from stainsight.napari.scoreboard import Comparison, Question
 from stainsight.napari.workbench import Workbench
+from stainsight.project.state import TruthFile
 from stainsight.regions.choice import ClassChoice, class_keys
-from stainsight.workflows.work import TruthFile
 
 _SETTLE_MS = 60
 _FILES = "A mask, or QuPath, ASAP, ImageScope, HALO or ImageJ outlines."

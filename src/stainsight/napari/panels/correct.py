@@ -1,11 +1,12 @@
 """Correct the RoIs, teach by example, and keep the work."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from stainsight.cohorts.exporting import export_rois
-from stainsight.cohorts.project_case import ProjectCase
+import numpy as np
+
 from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError
 from stainsight.napari import brush
@@ -27,11 +28,13 @@ from stainsight.napari.review import Review
 from stainsight.napari.study import study
 from stainsight.napari.teaching import marked_desks, teach
 from stainsight.napari.workbench import Workbench
+from stainsight.project.exporting import export_rois
+from stainsight.project.outlines import Outlines, load_outlines
+from stainsight.project.project_case import ProjectCase
+from stainsight.project.work_file import WORK_SUFFIX
 from stainsight.regions.choice import named_classes
-from stainsight.regions.renumbering import renumbered
-from stainsight.workflows.exports import EXTRA_ENDINGS, roi_files
-from stainsight.workflows.outlines import Outlines, load_outlines
-from stainsight.workflows.work import WORK_SUFFIX
+from stainsight.regions.classes import translate
+from stainsight.workflows.exports import EXTRA_ENDINGS, ROW, roi_files
 
 _LONGEST_NAME = 14  # on a button
 
@@ -198,9 +201,14 @@ class CorrectPanel(Panel):
     def _save(self) -> None:
         case = self._corrected().case
         if path := self.ask.new_file("Save work", WORK_SUFFIX):
-            case.save(path, overwrite=True)
-            self.bench.shared.note_saved(case.model)
-            tell_written(path)
+            model = case.model
+
+            def done(show: Callable[[], None]) -> None:
+                show()
+                self.bench.shared.note_saved(model)
+                tell_written(path)
+
+            self.bench.jobs.keep(case.plan_save(path, overwrite=True), done)
 
     def _open(self) -> None:
         desk = self.bench.current()
@@ -231,44 +239,44 @@ class CorrectPanel(Panel):
                 return
             names = None if text == listed else named_classes(text)
 
-        def take(marks: Array) -> None:
-            numbers = case.add_classes(outlines.legend(names))
-            case.set_marks("edits", renumbered(marks, numbers))
+        grid, legend = case.grid, outlines.legend(names)
+
+        def read(_: object) -> tuple[Array, Array | None, Array | None]:
+            return outlines.marks(grid, names), outlines.searched(grid), outlines.ignored(grid)
+
+        def take(marks: Array, searched: Array | None, ignored: Array | None) -> None:
+            numbers = dict(enumerate(case.add_classes(legend), 1))
+            case.set_marks("edits", translate(marks, numbers))
+            if ignored is not None:
+                case.set_marks("tissue_edits", np.where(ignored, -1, case.tissue_edits))
+            if searched is not None:
+                case.search(searched, only=True)
             desk.show("RoIs")
 
-        grid = case.grid
-        self.bench.jobs.start(
-            (case, "marks of outlines"), lambda _: outlines.marks(grid, names), take, "Reading"
-        )
+        def start() -> None:
+            key = (case, "marks of outlines")
+            self.bench.jobs.start(key, read, lambda parts: take(*parts), "Reading")
+
+        self.classes.admit(legend, then=start)
 
     def _export(self) -> None:
-        case, crops = self._corrected().case, self.crops.value
+        self.bench.current().check_current()
+        case, crops = self.bench.current().case, self.crops.value
         stem = self.ask.new_files("Export RoIs", ".geojson", _exported_files)
         if stem is None:
             return
         written = roi_files(stem) + [Path(f"{stem}.crops")] * crops
         if isinstance(case, ProjectCase) and case.is_stored_at(stem):
-            self._save_to_project(case, crops, written)
+            written.remove(Path(f"{stem}{ROW}"))  # the project has a summary
+            study(self.bench).save(crops=crops or None, then=lambda: tell_written(*written))
             return
-        result, surface, margin = case.plan_result(), case.surface, case.margin
+        result, surface, margin = case.plan().result, case.surface, case.margin
         self.bench.jobs.start(
             ("export", stem),
             lambda _: export_rois(
                 result(), stem, crops=crops, surface=surface, margin=margin, overwrite=True
             ),
             lambda _: tell_written(*written),
-            "Exporting",
-        )
-
-    def _save_to_project(self, case: ProjectCase, crops: bool, written: list[Path]) -> None:
-        """An export over the case's own files would look to it like someone else's save."""
-        if crops:
-            case.add_crops()
-        saving = study(self.bench).save()
-        self.bench.jobs.start(
-            ("export", case.name),
-            lambda _: saving.exception(),  # the study reports it
-            lambda error: None if error else tell_written(*written),
             "Exporting",
         )
 

@@ -1,10 +1,11 @@
 """The questions that panels ask. Each returns None or False if the user backs out."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QEventLoop, Qt
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QColorDialog, QFileDialog, QInputDialog, QMessageBox
 
@@ -29,6 +30,12 @@ class Dialogs:
         """One line."""
         text, given = QInputDialog.getText(self._parent, title, plain(question), text=start)
         return text.strip() if given else None
+
+    def option(self, title: str, question: str, options: Sequence[str]) -> int | None:
+        """The place of one of some options."""
+        numbered = [f"{place}. {text}" for place, text in enumerate(options, 1)]
+        text, given = QInputDialog.getItem(self._parent, title, plain(question), numbered, 0, False)
+        return numbered.index(text) if given else None
 
     def colour(self, start: str) -> str | None:
         """As #rrggbb."""
@@ -65,7 +72,9 @@ class Dialogs:
     def save_model(self, model: Model) -> bool:
         """Write a model where the user chooses."""
         if path := self.new_file("Save model", ".model"):
-            model.save(path, overwrite=True)
+            saving = self._bench.jobs.keep(lambda: model.save(path, overwrite=True))
+            if not self._succeeds(saving):  # the caller may go on to replace the model
+                return False
             self._bench.shared.note_saved(model)
             tell_written(path)
         return path is not None
@@ -73,7 +82,7 @@ class Dialogs:
     def may_replace_model(self, but: Model | None = None) -> bool:
         """Offer to save each model that would be lost. What `but` learned lives on."""
         for model in self._bench.shared.unsaved_models():
-            if model is not but:
+            if but is None or model.digest != but.digest:
                 answer = self._choose(
                     f"The model that learned from {len(model.info.trained_on)} images has not "
                     "been saved. Save it before it is replaced?",
@@ -83,6 +92,13 @@ class Dialogs:
                 if not saved and answer != _BUTTON.Discard:
                     return False
         return True
+
+    def _succeeds(self, future: "Future[Any]") -> bool:
+        """Wait for some work, while the window is still drawn."""
+        loop = QEventLoop()
+        future.add_done_callback(lambda _: self._bench.jobs.post(loop.quit))
+        loop.exec(QEventLoop.ProcessEventsFlag.ExcludeUserInputEvents)
+        return future.exception() is None
 
     def _choose(self, question: str, buttons: Any) -> Any:
         box = QMessageBox(QMessageBox.Icon.Question, "Stainsight", question, buttons, self._parent)

@@ -71,7 +71,7 @@ class Header(Panel):
     def _show_scale(self) -> None:
         desk = self.bench.desk
         mpp, origin = desk.own_scale() if desk else (ASSUMED_MPP, "assumed")
-        manual = desk.case.manual_mpp if desk else None
+        manual = desk.case.mpp if desk and desk.case.state.mpp_is_typed else None
         if not self._typing:
             show_value(self.mpp, manual or mpp)
         options = [(origin, _OWN_SCALE)]

@@ -1,5 +1,6 @@
 """The numbers that go into a report: each class's area, depth and clearance, a count, a figure."""
 
+import math
 from typing import Any
 
 from qtpy.QtCore import Qt
@@ -99,7 +100,8 @@ class MeasurePanel(Panel):
 
     def _split(self) -> None:
         case, neck = self._measured().case, self.neck.value
-        result = case.plan_result()
+        self.bench.current().check_current()
+        result = case.plan().result
 
         def work(_: object) -> tuple[Array, int]:
             found = result()
@@ -116,8 +118,9 @@ class MeasurePanel(Panel):
 
     def _export_figure(self) -> None:
         case, stages = self._measured().case, self.stages.value
+        self.bench.current().check_current()
         if path := self.ask.new_file("Export figure", ".stages.png" if stages else ".figure.png"):
-            result, surface, margin = case.plan_result(), case.surface, case.margin
+            result, surface, margin = case.plan().result, case.surface, case.margin
             self.bench.jobs.start(
                 ("figure", path),
                 lambda _: export_figure(
@@ -142,9 +145,10 @@ class MeasurePanel(Panel):
 def _summary(measured: Measurements) -> str:
     image = measured.image
     rows: list[list[Any]] = [["Class", "Regions", "px²" if image["mpp_assumed"] else "mm²", "%"]]
-    for name, own in measured.classes.items():
-        area = own["area_px"] if image["mpp_assumed"] else f"{own['area_um2'] / 1e6:.4g}"
-        rows.append([name, own["regions"], area, percent(own["fraction"])])
+    for name, totals in measured.classes.items():
+        area = totals["area_px"] if image["mpp_assumed"] else f"{totals['area_um2'] / 1e6:.4g}"
+        cells = [totals["regions"], area, percent(totals["fraction"])]
+        rows.append([name, *(["not taught", "", ""] if math.isnan(totals["regions"]) else cells)])
     figures: list[list[Any]] = [
         [name.capitalize(), segment] for name, segment in measured.reported_lengths().items()
     ]

@@ -9,7 +9,6 @@ from typing import Any
 from magicgui import widgets
 from qtpy.QtCore import QEvent, QObject, QTimer
 
-from stainsight.cohorts.project import CaseStatus, Project, project_of, usual_results_folder
 from stainsight.core.errors import StainsightError
 from stainsight.io.decoders.ome_zarr import is_zarr
 from stainsight.napari.canvas import drop_area, focus_canvas
@@ -27,6 +26,7 @@ from stainsight.napari.panels.base import (
 from stainsight.napari.panels.project_list import CaseList
 from stainsight.napari.study import FLAG_KEY, ORDERS, REVIEWED_KEY, study
 from stainsight.napari.workbench import Workbench
+from stainsight.project.project import CaseStatus, Project, project_of, usual_results_folder
 from stainsight.regions.choice import typed_choice
 
 _STATUSES: tuple[CaseStatus, ...] = ("reviewed", "flagged", "proposed", "new", "failed")
@@ -35,14 +35,14 @@ _STATUSES: tuple[CaseStatus, ...] = ("reviewed", "flagged", "proposed", "new", "
 class ProjectPanel(Panel):
     def __init__(self, bench: Workbench) -> None:
         super().__init__(bench)
-        self.study = own = study(bench)
+        self.study = studied = study(bench)
         self.choose = button(
             "Open folder…", "A folder of images to run, or of results to review.", self._choose
         )
-        self.order = chooser("", "The order of the list.", lambda: own.sort(self.order.value))
-        offer(self.order, [(name, name) for name in ORDERS], own.order)
+        self.order = chooser("", "The order of the list.", lambda: studied.sort(self.order.value))
+        offer(self.order, [(name, name) for name in ORDERS], studied.order)
         self.line = Note(lines=2)
-        self.list = CaseList(own, bench.jobs)
+        self.list = CaseList(studied, bench.jobs)
         self.note = widgets.LineEdit(tooltip="It goes into summary.csv when the case is saved.")
         self.note.native.setPlaceholderText("A note on this case")
         self.note.native.textEdited.connect(self._take_note)
@@ -50,20 +50,22 @@ class ProjectPanel(Panel):
         self.reviewed = button(
             f"Reviewed, next ({REVIEWED_KEY})",
             "Save this case as it is shown, and open the next. Page Up and Page Down step.",
-            lambda: own.finish("reviewed"),
+            lambda: studied.finish("reviewed"),
             main=True,
         )
         self.flag = button(
             f"Flag, next ({FLAG_KEY})",
             "Save this case for another look, and open the next.",
-            lambda: own.finish("flagged"),
+            lambda: studied.finish("flagged"),
         )
         self.learn = button(
             "Learn from reviewed cases",
             "Add them to the model, and renew the cases that are not reviewed.",
-            own.learn,
+            studied.learn,
         )
-        self.run = button("Run new and failed", "Find the RoIs of the cases with none.", own.run)
+        self.run = button(
+            "Run new and failed", "Find the RoIs of the cases with none.", studied.run
+        )
         self.again = button(
             "Run the rest like this",
             "Run every case that is not reviewed with this one's settings, model and typed scale.",
@@ -71,11 +73,24 @@ class ProjectPanel(Panel):
         )
         self.truth = button("Truth folder…", "Masks or annotations, paired by name.", self._truth)
         self.locate = button("Locate images…", "Say where the missing images are.", self._locate)
-        self.more = Fold("More", row(self.run, self.again), row(self.truth, self.locate))
+        self.undo_learn = button(
+            "Undo learning", "Go back to the earlier model, and to its results.", studied.undo_learn
+        )
+        self.scale = button(
+            "This scale for all",
+            "Give every case this one's scale. Reviewed outlines stay, and are measured again.",
+            self._share_scale,
+        )
+        self.more = Fold(
+            "More",
+            row(self.run, self.again),
+            row(self.undo_learn, self.scale),
+            row(self.truth, self.locate),
+        )
         self.add(row(self.choose, self.order), self.line, self.list, self.note)
         self.add(row(self.reviewed, self.flag), self.learn, self.more)
         self.native.layout().setStretch(2, 1)
-        self.follow(own.changed, self._redraw)
+        self.follow(studied.changed, self._redraw)
 
     def open_folder(self, folder: Path) -> None:
         """A project as it is; or a folder of images, with their results in a folder beside it."""
@@ -108,25 +123,27 @@ class ProjectPanel(Panel):
             self._drops.append(_FolderDrops(self.native, canvas, take, self.native.isVisible))
 
     def _redraw(self) -> None:
-        own, case = self.study, self.study.case
-        counts = Counter(listed.status for listed in own.cases)
-        if own.project is None:
+        studied, case = self.study, self.study.case
+        counts = Counter(listed.status for listed in studied.cases)
+        if studied.project is None:
             text = "Open or drop a folder of images to run, or a folder of results to review."
         else:
             tally = ", ".join(
                 f"{counts[status]} {status}" for status in _STATUSES if counts[status]
             )
-            text = own.problem or f"{own.project.folder.name}: {tally}."
+            text = studied.problem or f"{studied.project.folder.name}: {tally}."
         self.line.setText(text)
         self.list.redraw()
         show_value(self.note, case.note if case else "")
         for control in (self.note, self.reviewed, self.flag):
             control.enabled = case is not None
-        self.learn.enabled = counts["reviewed"] > 0 and not own.is_running
-        self.run.enabled = counts["new"] + counts["failed"] > 0 and not own.is_running
-        self.again.enabled = case is not None and not own.is_running
-        self.truth.enabled = self.locate.enabled = own.project is not None
-        if own.problem or (self.run.enabled and counts["new"]):
+        self.learn.enabled = counts["reviewed"] > 0 and not studied.is_running
+        self.run.enabled = counts["new"] + counts["failed"] > 0 and not studied.is_running
+        self.again.enabled = case is not None and not studied.is_running
+        self.scale.enabled = self.again.enabled
+        self.undo_learn.enabled = studied.can_undo_learn and not studied.is_running
+        self.truth.enabled = self.locate.enabled = studied.project is not None
+        if studied.problem or (self.run.enabled and counts["new"]):
             self.more.expand()
 
     def _take_note(self, text: str) -> None:
@@ -141,6 +158,11 @@ class ProjectPanel(Panel):
         if self.ask.confirm("Replace the RoIs of every case that is not reviewed? Marks stay."):
             self.study.run(again=True)
 
+    def _share_scale(self) -> None:
+        question = "Give this scale to every case, but for those that had their own typed in?"
+        if self.ask.confirm(question):
+            self.study.share_scale()
+
     def _locate(self) -> None:
         if folder := self.ask.folder("The folder that holds the images"):
             self.study.locate(folder)
@@ -150,7 +172,8 @@ class ProjectPanel(Panel):
             if "class" not in cause and "colour" not in cause:
                 raise StainsightError(cause)
             if typed := self.ask.text("Truth", f"{cause}\nWith commas between:"):
-                self.study.set_truth(masks, typed_choice(typed), ask_classes)
+                ignored = self.ask.text("Truth", "A class to leave out of the scores, if any:")
+                self.study.set_truth(masks, typed_choice(typed, ignored or None), ask_classes)
 
         if (folder := self.ask.folder("The folder of masks or annotation files")) is not None:
             masks = folder

@@ -11,13 +11,13 @@ from qtpy.QtCore import QAbstractTableModel, QSize, Qt, QTimer
 from qtpy.QtGui import QImage, QPixmap
 from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableView
 
-from stainsight.cohorts.project import CaseSummary, Project
 from stainsight.core.arrays import Array
 from stainsight.core.cache import Progress
 from stainsight.core.errors import StainsightError
 from stainsight.evaluation.scores import percent
 from stainsight.napari.jobs import Jobs, plain
 from stainsight.napari.study import Study
+from stainsight.project.project import CaseSummary, Project
 
 _COLUMNS = ("Case", "Status", "RoI %", "Dice", "Note")
 _CASE, _STATUS, _SHARE, _DICE, _NOTE = range(len(_COLUMNS))

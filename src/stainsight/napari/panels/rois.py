@@ -153,7 +153,7 @@ class RoisPanel(Panel):
         case = desk.case
         if path := self.ask.new_file("Settings", ".json"):
             # The command reads a file's own scale for itself, but knows nothing of layers.
-            from_file = case.manual_mpp is None and desk.mpp_origin == "from the file"
+            from_file = not case.state.mpp_is_typed and desk.mpp_origin == "from the file"
             save_params(path, case.params, mpp=None if from_file else case.mpp, overwrite=True)
             tell_written(path)
 

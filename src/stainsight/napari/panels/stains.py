@@ -165,7 +165,7 @@ class StainsPanel(Panel):
     def _use_picks(self) -> None:
         desk, viewer = self.bench.current(), self.bench.viewer
         run = desk.case.plan()
-        params = run.params.stains
+        params = run.state.params.stains
         areas = {
             name: shapes_as_annotations(pick.value, desk.source, viewer)
             for name, pick in zip(params.names, self.picks, strict=False)
@@ -235,7 +235,7 @@ class StainsPanel(Panel):
 
         self.bench.jobs.start(
             (desk.case, "target"),
-            lambda _: other.analysis().separate(other.params.stains),
+            lambda _: other.analysis().separate(other.state.params.stains),
             use,
             "Normalising",
         )

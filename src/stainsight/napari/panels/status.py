@@ -6,10 +6,12 @@ from qtpy.QtCore import Qt
 from stainsight.napari.brush import HINT
 from stainsight.napari.desk import Desk
 from stainsight.napari.panels.base import Note, Panel, button, row
+from stainsight.napari.study import study
 from stainsight.napari.views import TISSUE_LEGEND
 from stainsight.napari.workbench import Workbench
+from stainsight.project.case import Case
+from stainsight.project.project_case import ProjectCase
 from stainsight.recognition.model import Model
-from stainsight.workflows.case import Case
 
 _PRIORS = {
     "tumour": "the built-in tumour network",
@@ -43,6 +45,9 @@ class Status(Panel):
         self.use_shared = button(
             "Use the other model", "Give this image the model that the others have.", self._share
         )
+        self.back = button(
+            "Back to reviewed", "Bring back this case as it was reviewed.", self._restore_review
+        )
         self._offers = [own for own in vars(self).values() if isinstance(own, widgets.PushButton)]
         self.progress = widgets.ProgressBar(min=0, max=100, tooltip="What is running.")
         self.cancel = button("Cancel", "Stop what is running. Nothing is lost.", bench.jobs.cancel)
@@ -70,12 +75,14 @@ class Status(Panel):
         case, shared = desk.case, self.bench.shared.model
         if desk.offered:
             return "Unsaved edits to this image were kept.", [self.restore, self.discard]
+        if isinstance(case, ProjectCase) and case.status != "reviewed" and case.has_earlier_review:
+            return "This case has changed since its review, so it awaits another.", [self.back]
         if case.mpp is None and case.model is not None and case.model.mpp:
             text = f"The model learned at {case.model.mpp:.3g} µm/px. This image's scale is "
             return f"{text}not known, so it is taken to be the same.", [self.use_scale]
         if _finds_no_tumour(case) and not desk.is_outdated:
             return "Nothing here looks like tumour.", [self.use_attention, self.add_hints]
-        running = self.bench.jobs.is_running((case, "run"))
+        running = desk.is_running
         stale = desk.is_outdated and case.proposal is not None and not running
         text = "The RoIs are from before your last change." if stale else describe_basis(case)
         if shared is not None and (case.model is None or case.model.digest != shared.digest):
@@ -99,6 +106,13 @@ class Status(Panel):
         if self.ask.confirm("Delete the unsaved edits for good?"):
             self.bench.current().discard_unsaved_work()
 
+    def _restore_review(self) -> None:
+        desk = self.bench.current()
+        if isinstance(desk.case, ProjectCase):
+            desk.absorb()
+            desk.case.restore_review()
+            study(self.bench).save()
+
     def _use_scale(self) -> None:
         case = self.bench.current().case
         case.mpp = case.model.mpp if case.model else None
@@ -121,7 +135,7 @@ def describe_basis(case: Case) -> str:
         sources = ["what was saved"]
     elif found.hints is not None:
         sources.append("what your marks teach")
-    sources += ["your edits"] if case.has_edits else []
+    sources += ["your edits"] if case.state.marks["edits"] else []
     listed = " and ".join([", ".join(sources[:-1]), sources[-1]] if sources[1:] else sources)
     part = "" if case.searched is None else " Only part of the image was searched."
     return f"RoIs come from {listed}.{part}"
@@ -134,6 +148,6 @@ def _describe_model(model: Model) -> str:
 
 def _finds_no_tumour(case: Case) -> bool:
     found = case.found
-    if found is None or found.model or found.hints is not None or case.has_edits:
+    if found is None or found.model or found.hints is not None or case.state.marks["edits"]:
         return False
     return found.params.prior != "attention" and not found.class_map.any()

@@ -20,7 +20,7 @@ from stainsight.napari.panels.plots import ACCENT, SECOND_ACCENT, Plot
 from stainsight.napari.source import with_leading_axes
 from stainsight.napari.viewport import window_in_view
 from stainsight.napari.workbench import Workbench
-from stainsight.regions.renumbering import Legend, joined, renumbered
+from stainsight.regions.classes import Legend
 from stainsight.workflows.sweeps import Index, Sweep, parse_values, plan_sweep, sweep, usual_values
 
 _VALUES_HELP = "start:stop:count, or values with commas between."
@@ -85,22 +85,19 @@ class SweepPanel(Panel):
         pairs = zip(self.names, self.values, strict=True)
         vary = {name.value: parse_values(values.value) for name, values in pairs if name.value}
         run, truth = desk.case.plan(), desk.scoreboard.truth
-        plan_sweep(run.params, vary)
+        plan_sweep(run.state.params, vary)
         window = None
         if self.in_view.value:
             window = window_in_view(viewer, desk.source, run.analysis().grid)
 
         def work(progress: Progress) -> tuple[Sweep, Legend]:
-            analysis = run.analysis()
-            options = run.options(analysis, run.area)
-            # The sweep numbers the classes as the model does, and the truth as the case does.
-            numbers = joined(options["classes"], run.legend)[1]
+            options = run.options(run.state.area)
             result = sweep(
-                analysis,
+                run.analysis(),
                 vary,
-                truth and (lambda grid: renumbered(truth(grid), numbers)),
-                params=run.params,
-                model=run.model,
+                truth,
+                params=run.state.params,
+                model=run.state.model,
                 window=window,
                 progress=progress,
                 **options,
@@ -118,7 +115,7 @@ class SweepPanel(Panel):
             last.outputs.remove("sweep")
         extra, depth = len(result.shape), len(desk.source.plane)
         data = result.masks.reshape(*result.shape, *[1] * depth, *result.grid.shape)
-        colours = label_colours(*(own.colour for own in legend))
+        colours = label_colours(*(roi_class.colour for roi_class in legend))
 
         def make(**place: Any) -> Labels:
             layer = Labels(data, colormap=colours, opacity=1, **with_leading_axes(place, extra))

@@ -1,18 +1,21 @@
 """Naming the images of a run so that each keeps the case that it has in a results folder."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from stainsight.cohorts.inputs import Input
-from stainsight.cohorts.records import Record
-from stainsight.cohorts.results import ResultsFolder
+from stainsight.cohorts.records import RECORD, Record, input_stamps, source_of
+from stainsight.io.paths import relative_path
+from stainsight.io.slide_files import file_stamp
+from stainsight.project.folder import Folder
 
 Place = tuple[Path, int | None]  # a file, and a scan in it
 
 
-def named_for(folder: ResultsFolder, inputs: Sequence[Input]) -> list[Input]:
+def named_for(folder: Folder, inputs: Sequence[Input]) -> list[Input]:
     """An image that has a case there takes its name, and any other a name that is free."""
     records = folder.records()
     places = _places(folder, records)
@@ -34,6 +37,15 @@ def named_for(folder: ResultsFolder, inputs: Sequence[Input]) -> list[Input]:
             and records[name].is_from(case.image)
         ]
 
+    lost = defaultdict(list)  # the cases whose images are gone, by the size of those
+    for name, (path, _) in places.items():
+        if name in records and not path.exists():
+            lost[records[name].inputs[0][1]].append(name)
+
+    def renamed(case: Input) -> list[str]:
+        alike = lost.get(int(file_stamp(case.image)[1]), []) if lost and case.image.exists() else []
+        return [n for n in alike if places[n][1] == case.scan and records[n].is_from(case.image)]
+
     def replaced(case: Input) -> list[str]:
         gone = case.name not in places or not places[case.name][0].exists()
         record = records.get(case.name)
@@ -51,7 +63,7 @@ def named_for(folder: ResultsFolder, inputs: Sequence[Input]) -> list[Input]:
         return name not in records and "/" in name and folder.record(name) is not None
 
     rules: list[Callable[[Input], list[str]]]
-    rules = [same_file, same_file_under_another_name, moved, replaced]
+    rules = [same_file, same_file_under_another_name, moved, renamed, replaced]
     spellings = {name.casefold(): name for name in (*records, *places)}
     for rule, case in itertools.product(rules, inputs):
         for name in () if case in names else rule(case):
@@ -66,11 +78,24 @@ def named_for(folder: ResultsFolder, inputs: Sequence[Input]) -> list[Input]:
     return [replace(case, name=names[case]) for case in inputs]
 
 
-def _places(folder: ResultsFolder, records: Mapping[str, Record]) -> dict[str, Place]:
+def relink(folder: Folder, case: Input, record: Record) -> Record:
+    """Record where a case's unchanged image is now."""
+    home = folder.file(case.name).parent
+    if record.source and record.source.path == relative_path(case.image, home):
+        return record
+    image = replace(case, truth=None)
+    place = {"source": source_of(image, home), "inputs": input_stamps(image)}
+    with folder.writing():
+        record = (folder.record(case.name) or record).model_copy(update=place)
+        record.write(folder.file(case.name, RECORD))
+    return record
+
+
+def _places(folder: Folder, records: Mapping[str, Record]) -> dict[str, Place]:
     """The image of each case, finished or not, as far as it is known."""
-    finished = {name: folder.source(name, own) for name, own in records.items() if own.source}
+    finished = {name: folder.source(name, one) for name, one in records.items() if one.source}
     sources = folder.unfinished() | finished
-    return {name: (own.image.resolve(), own.scan) for name, own in sources.items()}
+    return {name: (case.image.resolve(), case.scan) for name, case in sources.items()}
 
 
 def _shorter_names(case: Input) -> list[str]:

@@ -4,7 +4,6 @@ Each open case writes a file of its own and holds a lock beside it. The system f
 the program ends, however it ends, so a file whose lock is free was left behind.
 """
 
-import json
 import os
 import threading
 import time
@@ -13,12 +12,18 @@ import zipfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from platformdirs import user_state_path
 
 from stainsight.core.errors import StainsightError
-from stainsight.workflows.work import WORK_SUFFIX, Work
+from stainsight.core.image import same_image
+from stainsight.io.stored import model_named_in
+from stainsight.project.state import CaseState
+from stainsight.project.work_file import MODELS, WORK_SUFFIX, keep_model, save_work
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 DELAY_SECONDS = 0.5
 # Another program may have written a model, and not yet the work that names it.
@@ -37,11 +42,11 @@ class Autosave:
     """
 
     def __init__(
-        self, folder: Path, pending: Callable[[], Work | None], failed: Callable[[str], None]
+        self, folder: Path, pending: Callable[[], CaseState | None], failed: Callable[[str], None]
     ) -> None:
         self.folder, self._pending, self._failed = folder, pending, failed
         self._path: Path | None = None
-        self._claim: Any = None
+        self._claim: BaseFileLock | None = None
         self._timer: threading.Timer | None = None
         self._writing = threading.Lock()
         self._failing = False
@@ -78,7 +83,7 @@ class Autosave:
             self._pending = lambda: None  # for a timer that has already fired
             self._let_go()
 
-    def _write(self, work: Work | None) -> None:
+    def _write(self, work: CaseState | None) -> None:
         if work is None:
             if self._path is not None:
                 self._path.unlink(missing_ok=True)
@@ -92,7 +97,8 @@ class Autosave:
             self._path, self._claim = path, claim
             with suppress(OSError, ValueError, KeyError, zipfile.BadZipFile):
                 _drop_unused_models(self.folder)
-        work.save(self._path, overwrite=True, models=self.folder / "models")
+        keep_model(work.model, self.folder / MODELS)
+        save_work(work, self._path, overwrite=True, with_model=False)
 
     def _let_go(self) -> None:
         if self._claim is not None:
@@ -104,7 +110,8 @@ def left_over(folder: Path, fingerprint: str) -> list[Path]:
     """The autosaves of an image that no open case is writing, oldest first."""
     written = {}
     with suppress(OSError):
-        for path in folder.glob(f"{fingerprint}-*{WORK_SUFFIX}"):
+        saved = folder.glob(f"*-*{WORK_SUFFIX}")
+        for path in (path for path in saved if same_image(path.name.split("-")[0], fingerprint)):
             with suppress(OSError):  # it is in use, or another viewer has just taken it
                 claim = _lock(path)
                 claim.acquire()
@@ -121,24 +128,21 @@ def discard(path: Path) -> None:
         raise StainsightError(f"{path}: Cannot delete: {error.strerror}.") from error
 
 
-def _lock(path: Path) -> Any:
+def _lock(path: Path) -> "BaseFileLock":
     from filelock import FileLock  # slow to import
 
     return FileLock(path.with_suffix(".lock"), timeout=0, thread_local=False)
 
 
-def _release(claim: Any) -> None:
+def _release(claim: "BaseFileLock") -> None:
     claim.release()
     with suppress(OSError):
         Path(claim.lock_file).unlink()
 
 
 def _drop_unused_models(folder: Path) -> None:
-    models = list((folder / "models").glob("*.model"))
-    used = set()
-    for path in folder.glob(f"*{WORK_SUFFIX}") if models else ():
-        with zipfile.ZipFile(path) as archive:
-            used.add(json.loads(archive.read("info.json")).get("model_digest"))
+    models = list((folder / MODELS).glob("*.model"))
+    used = {model_named_in(path) for path in folder.glob(f"*{WORK_SUFFIX}") if models}
     for path in models:
         if path.stem not in used and time.time() - path.stat().st_mtime > _MODEL_GRACE_SECONDS:
             path.unlink()

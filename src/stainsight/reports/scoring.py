@@ -12,19 +12,20 @@ import numpy as np
 from stainsight.analysis.found import Found
 from stainsight.cohorts.inputs import Input, Listing, pair_inputs, pair_with_truth
 from stainsight.cohorts.jobs import Job, Outcome
-from stainsight.cohorts.names import named_for
-from stainsight.cohorts.project import Project
-from stainsight.cohorts.project_case import open_stored
-from stainsight.cohorts.report import Scored, html_report
-from stainsight.cohorts.results import ResultsFolder
 from stainsight.core.errors import StainsightError, naming
 from stainsight.evaluation.agreement import paired
 from stainsight.evaluation.class_scores import ClassScores, count_classes
 from stainsight.evaluation.overlay import overlay
 from stainsight.evaluation.scores import Scores, count_pixels
 from stainsight.io.atomic import refuse_existing, staging, write_bytes, write_text
+from stainsight.io.paths import hide_folders
 from stainsight.io.tables import is_our_table, read_table, settings_cell, write_table
+from stainsight.project.folder import Folder
+from stainsight.project.names import named_for, relink
+from stainsight.project.project import Project
+from stainsight.project.project_case import ProjectCase
 from stainsight.regions.choice import ClassChoice
+from stainsight.reports.report import Scored, html_report
 from stainsight.workflows.sweeps import Sweep, sweep
 
 SCORES, REPORT, CASES = "scores.csv", "report.html", "cases"
@@ -79,7 +80,7 @@ class EvaluateJob(ScoringJob):
     def _result(self, case: Input) -> tuple[Found, dict[str, Any]]:
         if self.project is None or case.name not in self.stored:
             return self.analysis(case).find(self.params, self.model), {}
-        opened = open_stored(ResultsFolder(self.project), case)
+        opened = ProjectCase(Folder(self.project), case)
         review = opened.record.review
         return opened.result(), {"status": review.status, "changed": review.changed_fraction}
 
@@ -113,12 +114,12 @@ def cases_to_evaluate(
     job: EvaluateJob, images: Path, masks: Path, output: Path | None, *, only_corrected: bool
 ) -> tuple[EvaluateJob, Listing]:
     """Pair the images. If they or the output are a project, the job takes its stored results."""
-    folders = [ResultsFolder(path) for path in (images, output) if path and path.is_dir()]
+    folders = [Folder(path) for path in (images, output) if path and path.is_dir()]
     folder = next((own for own in folders if own.records()), None)
     try:
         listing = pair_inputs(images, masks, output)
     except StainsightError:
-        if folder is None or folder.path != ResultsFolder(images).path:
+        if folder is None or folder.path != Folder(images).path:
             raise
         listing = Listing(*pair_with_truth(Project(images).sources(), masks, output))
     if folder is None:
@@ -126,7 +127,7 @@ def cases_to_evaluate(
     cases, records = named_for(folder, listing.inputs), folder.records()
     for case in cases:
         if case.name in records and case.image.exists() and records[case.name].is_from(case.image):
-            folder.relink(case, records[case.name])
+            relink(folder, case, records[case.name])
     stored = {name for name, own in records.items() if own.review.saves or not only_corrected}
     job = replace(job, project=folder.path, stored=frozenset(stored))
     return job, replace(listing, inputs=cases)
@@ -158,9 +159,14 @@ def check_evaluation(output: Path, job: Job, names: Sequence[str]) -> None:
 
 
 def write_evaluation(
-    output: Path, job: EvaluateJob, scored: Sequence[Scored], problems: Sequence[str]
+    output: Path,
+    job: EvaluateJob,
+    scored: Sequence[Scored],
+    problems: Sequence[str],
+    places: Sequence[Path],
 ) -> None:
-    """The table of scores, and the report."""
+    """Write the table of scores, and the report. Neither says where `places` lie."""
+    problems = [hide_folders(problem, output, *places) for problem in problems]
     rows = [case.row() for case in scored]
     columns = list(dict.fromkeys(key for row in rows for key in row))
 

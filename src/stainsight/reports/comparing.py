@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stainsight.cohorts.inputs import Input, find_inputs, outline_files, shared_name
-from stainsight.cohorts.results import ResultsFolder
 from stainsight.core.errors import StainsightError
 from stainsight.core.grid import Grid
 from stainsight.core.image import as_image
 from stainsight.evaluation.agreement import Agreement
 from stainsight.evaluation.truth_files import choices_for_files, compare_files
 from stainsight.io.result_labels import LABELS_ENDING
+from stainsight.project.folder import Folder
 from stainsight.regions.choice import ClassChoice
 
 
@@ -75,10 +75,10 @@ def _pairs(
 
 def _files(root: Path, problems: list[str]) -> Iterator[Path]:
     """A results folder holds each case's outlines in several forms, and gives one of them."""
-    folder = ResultsFolder(root)
+    folder = Folder(root)
     if records := folder.records():
         for name, record in records.items():
-            edited = ".geojson" in record.spoiled_outputs(folder.stem(name))[1]
+            edited = ".geojson" in record.spoiled_outputs(folder.file(name))[1]
             yield Path(f"{root.absolute() / name}{'.geojson' if edited else LABELS_ENDING}")
         return
     files, unreadable = outline_files(root, None)

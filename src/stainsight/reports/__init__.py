@@ -1,0 +1,1 @@
+"""Scores of whole folders against their truth, as tables and pages."""
