@@ -7,7 +7,7 @@ from skimage.measure import regionprops
 from sklearn.metrics import roc_auc_score
 
 import stainsight as ss
-from stainsight.analysis import attending
+from stainsight.analysis import stages
 
 
 def test_undefined_scores_are_nan_and_means_skip_them():
@@ -56,8 +56,8 @@ def test_measurements_agree_with_scikit_image(field):
 def test_each_sweep_point_is_the_plain_result_and_early_stages_run_once_a_value(
     field, monkeypatch, tmp_path
 ):
-    calls, original = [], attending.disorder_map
-    monkeypatch.setattr(attending, "disorder_map", lambda *a: calls.append(1) or original(*a))
+    calls, original = [], stages.disorder_map
+    monkeypatch.setattr(stages, "disorder_map", lambda *a: calls.append(1) or original(*a))
     vary = {"threshold": [0.3, 0.6, 0.95], "disorder.window": [10, 40]}
     result = ss.sweep(field.rgb, vary, field.tumour)
     assert len(calls) == 2
@@ -88,6 +88,6 @@ def test_a_sweep_of_a_window_is_that_part_of_the_whole(field):
     ],
 )
 def test_a_bad_sweep_is_refused_before_it_starts(vary, cause, monkeypatch):
-    monkeypatch.setattr("stainsight.analysis.source.fit_stains", None)
+    monkeypatch.setattr("stainsight.analysis.sampling.fit_stains", None)
     with pytest.raises(ss.StainsightError, match=cause):
         ss.sweep(np.zeros((600, 600, 3), np.uint8), vary)

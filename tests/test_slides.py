@@ -90,7 +90,7 @@ def test_lazy_stains_agree_with_the_whole_image(big):
 
 
 def test_constants_from_a_sample_serve_the_whole_slide(big, small_tiles, monkeypatch):
-    monkeypatch.setattr("stainsight.analysis.source.LARGEST_WHOLE_STAIN_FIT", 0)
+    monkeypatch.setattr("stainsight.analysis.sampling.LARGEST_WHOLE_STAIN_FIT", 0)
     assert (
         ss.compare(ss.find_rois(ss.Slide([big.rgb], 0.5)), ss.find_rois(big.rgb).mask).dice > 0.97
     )

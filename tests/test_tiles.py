@@ -7,7 +7,7 @@ import pytest
 from making import deepest, dice, disc
 
 import stainsight as ss
-from stainsight.analysis import layout, survey
+from stainsight.analysis import layout, tiles
 from stainsight.core.cache import BoundedCache
 from stainsight.workflows import mask_stack
 
@@ -29,8 +29,8 @@ def tiled(monkeypatch):
 @pytest.fixture
 def reads(monkeypatch):
     """The tiles that are read."""
-    places, original = [], survey.read_tile
-    monkeypatch.setattr(survey, "read_tile", lambda *a: places.append(a[1]) or original(*a))
+    places, original = [], tiles.read_tile
+    monkeypatch.setattr(tiles, "read_tile", lambda *a: places.append(a[1]) or original(*a))
     return places
 
 
@@ -53,8 +53,8 @@ def test_tiled_and_untiled_rois_agree(big, fields, stroma_model, tiled, how):
     }.get(how, dict)()
     whole = ss.find_rois(big.rgb, mpp=0.5, **options)
     tiled()
-    tiles = ss.find_rois(big.rgb, mpp=0.5, **options)
-    assert dice(tiles.mask, whole.mask) >= (0.97 if how == "textons" else 0.99)
+    cut = ss.find_rois(big.rgb, mpp=0.5, **options)
+    assert dice(cut.mask, whole.mask) >= (0.97 if how == "textons" else 0.99)
 
 
 def test_a_further_hint_reads_no_tile_and_the_view_comes_first(big, tiled, reads):
@@ -75,7 +75,7 @@ def test_a_full_feature_cache_changes_no_result(big, tiled, monkeypatch):
     tiled()
     hints, part = hints_on(big)[:, :1024], big.rgb[:, :1024]
     roomy = ss.find_rois(part, mpp=0.5, hints=hints).mask
-    monkeypatch.setattr(survey, "FEATURE_CACHE_BYTES", 500_000)
+    monkeypatch.setattr(tiles, "FEATURE_CACHE_BYTES", 500_000)
     np.testing.assert_array_equal(ss.find_rois(part, mpp=0.5, hints=hints).mask, roomy)
 
 
@@ -92,7 +92,7 @@ def test_hints_outside_the_search_area_are_learned_from(big, tiled):
     within = np.zeros(hints.shape, bool)
     within[:, 1100:] = True
     hints[disc(hints.shape, deepest(big.tumour[:, :500]), 25)] = -1
-    before, after = (analysis.find(hints=own, within=within).mask for own in (None, hints))
+    before, after = (analysis.find(hints=marks, within=within).mask for marks in (None, hints))
     assert after.sum() < 0.7 * before.sum()
     assert not before[~within].any()
 
@@ -126,7 +126,7 @@ def test_an_image_that_a_model_must_enlarge_goes_through_tiles(big, stroma_model
     )
     assert max(np.prod(place.pixels.shape) for place in plan.places()) <= 256**2
     monkeypatch.setenv("STAINSIGHT_THREADS", "1")
-    monkeypatch.setattr("stainsight.analysis.source._SQUARE_COUNT", 4)
+    monkeypatch.setattr("stainsight.analysis.sampling._SQUARE_COUNT", 4)
     ss.find_rois(coarse[:64, :64], mpp=2, model=stroma_model)  # compiling takes memory too
     tracemalloc.start()
     found = ss.find_rois(coarse, mpp=2, model=stroma_model)

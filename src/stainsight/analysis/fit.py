@@ -2,18 +2,52 @@
 
 from dataclasses import dataclass, replace
 
-from stainsight.analysis import recognising
-from stainsight.analysis.attending import AttentionFit, attend, fit_attention
-from stainsight.analysis.describing import FeatureFit, describe, fit_features
 from stainsight.analysis.maps import Maps
-from stainsight.analysis.recognising import ClassifierFit, TextonFit
 from stainsight.analysis.settings import RoiParams
-from stainsight.analysis.tile import Tile
-from stainsight.analysis.tumour import find_tumour, fit_tumour
+from stainsight.analysis.stages import AttentionFit, FeatureFit, Tile, attend, describe, find_tumour
 from stainsight.core.arrays import Array
+from stainsight.core.errors import StainsightError
+from stainsight.core.grid import resample_planes
+from stainsight.recognition import borders, textons
+from stainsight.recognition.evidence import RULED_OUT
 from stainsight.recognition.feature_set import FeatureSet
+from stainsight.recognition.learner import Classifier, adapted
 from stainsight.recognition.model import Model
 from stainsight.recognition.tumour import Calibration
+
+
+@dataclass(frozen=True, eq=False)
+class ClassifierFit:
+    """A model's classifier, adapted to one image."""
+
+    features: FeatureFit
+    classifier: Classifier
+    border_mixes: Array  # the colours that mark its borders
+    lumens: bool
+
+    def recognise(self, tile: Tile, maps: Maps) -> Maps:
+        """Give the maps the classifier's evidence."""
+        logits = _classify(tile, maps, self.features, self.classifier)
+        sharp = logits + borders.fine_detail(_shades(tile), self.border_mixes)
+        barred = maps.off_limits if self.lumens else maps.barred
+        return replace(maps, evidence=self.classifier.as_evidence(sharp), barred=barred)
+
+
+@dataclass(frozen=True, eq=False)
+class TextonFit:
+    """The first target that a model's textons find in one image, in order of attention."""
+
+    feature_set: FeatureSet
+    database: dict[str, Array]
+    statistics: Array
+    target: Array | None  # its traits
+
+    def recognise(self, tile: Tile, maps: Maps) -> Maps:
+        """Give the maps each structure's distance to the target, and the evidence of that."""
+        scene = texton_scene(tile, maps, self.feature_set, self.statistics)
+        distance = textons.distances(scene, self.target, self.database)[maps.structures]
+        evidence = 2 * (float(self.database["threshold"][0]) - distance)
+        return replace(maps, evidence=evidence.clip(RULED_OUT, -RULED_OUT)[None], distance=distance)
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,63 +57,97 @@ class Fit:
     params: RoiParams
     attention: AttentionFit
     tumour: Calibration | None  # only when looking for tumour
-    features: FeatureFit | None  # only if a classifier or strokes need them
-    recognition: ClassifierFit | TextonFit | None
+    features: FeatureFit | None = None  # only if a classifier or strokes need them
+    recognition: ClassifierFit | TextonFit | None = None
 
 
 def fit(sample: Tile, params: RoiParams, model: Model | None, *, with_features: bool) -> Fit:
     """Take the constants from a sample of the tissue, which for a field is all of it."""
-    wanted = with_features or (model is not None and model.classifier is not None)
-    untrained = fit_untrained(sample, params, feature_set_for(params, model) if wanted else None)
-    maps, features = _untrained(sample, untrained), untrained.features
-    if model is not None and features is not None:
-        recognising.check_backbone(model, features)
-
-    def fit_model() -> ClassifierFit | TextonFit | None:
-        if model is None or not model.has_prior:
-            return None
-        if model.method == "textons":
-            return recognising.fit_textons(sample, maps, model)
-        assert features is not None
-        return recognising.fit_classifier(sample, maps, model, features)
-
-    return replace(untrained, recognition=sample.stage("model fit", (maps, model), fit_model))
-
-
-def fit_untrained(sample: Tile, params: RoiParams, feature_set: FeatureSet | None) -> Fit:
-    """The constants that do not depend on what a model has learned."""
-    attention = fit_attention(sample, params)
-    maps = attend(sample, params, attention)
-    tumour = features = None
-    if params.prior == "tumour":
-        tumour = fit_tumour(sample, maps, params, attention)
-        maps = find_tumour(sample, maps, params, attention, tumour)
-    if feature_set is not None:
-        features = fit_features(sample, maps, feature_set)
-    return Fit(params, attention, tumour, features, None)
+    maps, fitted = untrained_maps(sample, params, None)
+    features = None
+    if with_features or (model is not None and model.classifier is not None):
+        _, features = describe(sample, maps, feature_set_for(params, model), None)
+    if model is None:
+        return replace(fitted, features=features)
+    # A backbone is stored by name, and that name may now stand for another.
+    if features is not None and model.feature_count not in (None, features.typical.shape[1]):
+        raise StainsightError(f"{model.info.backbone} is not the backbone of the training.")
+    recognition = sample.stage(
+        "model fit", (maps, model), lambda: _fit_model(sample, maps, model, features)
+    )
+    return replace(fitted, features=features, recognition=recognition)
 
 
 def apply(tile: Tile, fit: Fit) -> Maps:
-    """A tile's maps, with the evidence that comes before any stroke."""
-    maps, recognition = _untrained(tile, fit), fit.recognition
+    """Make a tile's maps, with the evidence that comes before any stroke."""
+    (maps, _), recognition = untrained_maps(tile, fit.params, fit), fit.recognition
     if recognition is None:
         return maps
     return tile.stage("recognition", (maps, recognition), lambda: recognition.recognise(tile, maps))
 
 
-def features_of(tile: Tile, fit: Fit) -> Array:
-    """A tile's (F, rows, columns) features."""
+def untrained_maps(tile: Tile, params: RoiParams, fit: Fit | None) -> tuple[Maps, Fit]:
+    """Make the maps that depend on no model. With no `fit`, the tile is the sample."""
+    maps, attention = attend(tile, params, fit.attention if fit else None)
+    calibration = fit.tumour if fit else None
+    if params.prior == "tumour":
+        maps, calibration = find_tumour(tile, maps, params, attention.strengths[0], calibration)
+    return maps, Fit(params, attention, calibration)
+
+
+def measure_features(tile: Tile, fit: Fit) -> Array:
+    """Measure a tile's (F, rows, columns) features."""
     assert fit.features is not None
-    return describe(tile, _untrained(tile, fit), fit.features.feature_set, fit.features.statistics)
+    maps, _ = untrained_maps(tile, fit.params, fit)
+    return describe(tile, maps, fit.features.feature_set, fit.features)[0]
 
 
 def feature_set_for(params: RoiParams, model: Model | None) -> FeatureSet:
-    """A model's features, which hints on top of it use too."""
+    """Choose the features. Hints on top of a model use the model's."""
     return FeatureSet(network=params.prior == "tumour") if model is None else model.feature_set
 
 
-def _untrained(tile: Tile, fit: Fit) -> Maps:
-    maps = attend(tile, fit.params, fit.attention)
-    if fit.tumour is None:
-        return maps
-    return find_tumour(tile, maps, fit.params, fit.attention, fit.tumour)
+def texton_statistics(sample: Tile, maps: Maps) -> Array:
+    """Measure the mean and spread of each of the textons' cues."""
+    cues = sample.call("texton cues", textons.cues, sample.image, maps.disorder)
+    return sample.call("cue fit", textons.cue_statistics, cues, maps.tissue)
+
+
+def texton_scene(tile: Tile, maps: Maps, features: FeatureSet, statistics: Array) -> textons.Scene:
+    """Describe the tile as the texton search sees it."""
+    cues = tile.call("texton cues", textons.cues, tile.image, maps.disorder)
+    inputs = (cues, statistics, maps.structures, maps.attention, tile.blocks(features).shape)
+    return tile.call("scene", textons.scene, *inputs)
+
+
+def _fit_model(
+    sample: Tile, maps: Maps, model: Model, features: FeatureFit | None
+) -> ClassifierFit | TextonFit | None:
+    if not model.has_prior:
+        return None
+    if model.method == "textons":
+        statistics = texton_statistics(sample, maps)
+        scene = texton_scene(sample, maps, model.feature_set, statistics)
+        first = textons.first_target(scene, model.arrays)
+        target = scene.traits[first] if first else None
+        return TextonFit(model.feature_set, model.arrays, statistics, target)
+    assert features is not None and model.classifier is not None
+    classifier = adapted(model.classifier, features.typical)
+    evidence = classifier.as_evidence(_classify(sample, maps, features, classifier))
+    mixes = borders.fit_borders(_shades(sample), evidence, maps.tissue)
+    return ClassifierFit(features, classifier, mixes, model.info.lumens)
+
+
+def _classify(tile: Tile, maps: Maps, fit: FeatureFit, classifier: Classifier) -> Array:
+    """The logits, at the working resolution."""
+    features, _ = describe(tile, maps, fit.feature_set, fit)
+    return tile.stage(
+        "logits",
+        (features, classifier),
+        lambda: resample_planes(classifier.logits(features), maps.grid.shape),
+    )
+
+
+def _shades(tile: Tile) -> list[Array]:
+    image = tile.image
+    return tile.stage("shades", (image,), lambda: borders.shades(image.density))

@@ -24,7 +24,7 @@ class Place:
     pixels: Grid  # what is read, margin included
     working: Grid  # the same area, at the resolution of the stages
     outer: Grid  # the same area, on the stitched maps
-    own: Grid  # that, without the margin
+    inner: Grid  # that, without the margin
 
 
 @dataclass(frozen=True)
@@ -44,43 +44,39 @@ class Layout:
         return math.prod(self.pixels.shape) * self.enlargement**2 <= LARGEST_SINGLE_TILE
 
     def places(self) -> list[Place]:
-        """Every tile, row by row."""
-        side, halo = self._in_steps(self.tile), self._in_steps(HALO)
-        if self.is_single:
-            side = max(self.maps.shape)
+        """List every tile, row by row."""
+        side = max(self.maps.shape) if self.is_single else self._in_steps(self.tile)
         return [
-            self._place(
-                (slice(top, top + side), slice(left, left + side)),
-                (_widened(top, side, halo), _widened(left, side, halo)),
-            )
+            self._place((slice(top, top + side), slice(left, left + side)))
             for top in range(0, self.maps.shape[0], side)
             for left in range(0, self.maps.shape[1], side)
         ]
 
     def around(self, shown: Grid) -> Grid:
-        """The part of the maps that decides what some part of the image shows."""
-        if self.is_single:
-            return self.maps
-        halo = self._in_steps(HALO)
-        spans = self.maps.covering(shown)
-        return self.maps.window(*(_widened(own.start, own.stop - own.start, halo) for own in spans))
+        """Find the part of the maps that decides what some part of the image shows."""
+        return self.maps if self.is_single else self._add_margin(self.maps.covering(shown))
 
     def _in_steps(self, pixels: float) -> int:
         """A length on the maps, rounded to whole steps of the pyramid."""
         steps = max(round(pixels / self.enlargement / self.zoom / _PYRAMID_STEP), 1)
         return max(steps * _PYRAMID_STEP // self.shrink, 1)
 
-    def _place(self, own: Window, outer: Window) -> Place:
-        around = self.maps.window(*outer)
-        pixels = self.pixels.window(*self.pixels.covering(around))
-        working = around.resized((around.shape[0] * self.shrink, around.shape[1] * self.shrink))
-        return Place(pixels, working, around, self.maps.window(*own))
+    def _add_margin(self, window: Window) -> Grid:
+        halo = self._in_steps(HALO)
+        rows, columns = (slice(max(span.start - halo, 0), span.stop + halo) for span in window)
+        return self.maps.window(rows, columns)
+
+    def _place(self, inner: Window) -> Place:
+        outer = self._add_margin(inner)
+        pixels = self.pixels.window(*self.pixels.covering(outer))
+        working = outer.resized((outer.shape[0] * self.shrink, outer.shape[1] * self.shrink))
+        return Place(pixels, working, outer, self.maps.window(*inner))
 
 
 def plan_layout(
     full: Grid, results: Grid, resolution: float, feature_factor: float, *, with_model: bool
 ) -> Layout:
-    """`feature_factor` is the number of `full`'s pixels along one that features are measured in."""
+    """Choose the grids. Features are measured in pixels `feature_factor` times `full`'s."""
     step = max(int(min(FINEST_MPP / full.mpp, feature_factor) + _STEP_SLACK), 1)
     zoom, shrink = max(round(resolution / (full.mpp * step)), 1), 1
     # Maps finer than the results would be wasted, but rounding may leave them a little finer.
@@ -90,7 +86,3 @@ def plan_layout(
     maps = full.scaled(step * zoom * shrink)
     tile = TILE * (_MODEL_TILE_SHARE if with_model else 1)
     return Layout(full.scaled(step), maps, zoom, shrink, max(step / feature_factor, 1), tile)
-
-
-def _widened(start: int, side: int, halo: int) -> slice:
-    return slice(max(start - halo, 0), start + side + halo)

@@ -1,19 +1,19 @@
 """The functions that use an `Analysis` once, and keep nothing."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from stainsight.analysis.analysis import Analysis
 from stainsight.analysis.found import Found
 from stainsight.analysis.settings import RoiParams
 from stainsight.core.arrays import Array
+from stainsight.core.image import Slide
 from stainsight.recognition.model import Model
 from stainsight.regions.classes import RoiClass
 from stainsight.stains.params import StainParams
 from stainsight.stains.result import Stains
 
 
-def separate(rgb: Any, params: StainParams | None = None) -> Stains:
+def separate(rgb: Array | Slide, params: StainParams | None = None) -> Stains:
     """Deconvolve a brightfield image or slide into its stains, with no reference needed.
 
     Parameters
@@ -50,7 +50,7 @@ def separate(rgb: Any, params: StainParams | None = None) -> Stains:
 
 
 def find_rois(
-    rgb: Any,
+    rgb: Array | Slide,
     params: RoiParams | None = None,
     mpp: float | None = None,
     model: Model | None = None,

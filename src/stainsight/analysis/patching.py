@@ -10,7 +10,7 @@ from stainsight.core.grid import resample_labels
 
 
 def patched(part: Found, earlier: Found) -> Found | None:
-    """`part`'s maps and score where it searched, and `earlier`'s elsewhere, with `part`'s classes.
+    """Fill in `earlier`'s maps and score where `part` did not search. The classes stay `part`'s.
 
     It is None if the two were made at different resolutions.
     """
@@ -20,22 +20,22 @@ def patched(part: Found, earlier: Found) -> Found | None:
         return None
     inside = resample_labels(part.searched, part.maps.grid.shape)
 
-    def joined(new: Any, old: Any) -> Any:
+    def join(new: Any, old: Any) -> Any:
         alike = isinstance(new, np.ndarray) and np.shape(old) == new.shape
         covers = alike and new is not old and new.shape[-2:] == inside.shape
         return np.where(inside, new, old) if covers else new
 
-    def fields(new: Any, old: Any) -> dict[str, Any]:
-        return {name: joined(own, getattr(old, name)) for name, own in vars(new).items()}
+    def join_fields(new: object, old: object) -> dict[str, Any]:
+        return {name: join(value, getattr(old, name)) for name, value in vars(new).items()}
 
-    maps = fields(part.maps, earlier.maps)
+    maps = join_fields(part.maps, earlier.maps)
     if (structures := part.maps.structures) is not earlier.maps.structures:
         fresh = np.where(structures, structures + earlier.maps.structures.max(), 0)
-        maps["structures"] = joined(fresh, earlier.maps.structures)
+        maps["structures"] = join(fresh, earlier.maps.structures)
     return replace(
         part,
         maps=replace(part.maps, **maps),
-        verdict=replace(part.verdict, **fields(part.verdict, earlier.verdict)),
-        stain_planes=tuple(map(joined, part.stain_planes, earlier.stain_planes)),
+        verdict=replace(part.verdict, **join_fields(part.verdict, earlier.verdict)),
+        stain_planes=tuple(map(join, part.stain_planes, earlier.stain_planes)),
         searched=None if earlier.searched is None else part.searched | earlier.searched,
     )

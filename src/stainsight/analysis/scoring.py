@@ -22,7 +22,7 @@ class Verdict:
 
 
 def judge(maps: Maps, smoothing: float, within: Array | None) -> Verdict:
-    """`smoothing` is in µm. The boolean `within` covers the maps, at any resolution."""
+    """Score the evidence. `smoothing` is in µm, and `within` covers the maps at any resolution."""
     barred, sigma = maps.barred, smoothing / maps.grid.mpp
     if within is not None:
         barred = barred | ~resample_labels(within, barred.shape)
@@ -35,7 +35,7 @@ def judge(maps: Maps, smoothing: float, within: Array | None) -> Verdict:
 
 
 def class_map(verdict: Verdict, mpp: float, params: RegionParams, shape: tuple[int, ...]) -> Array:
-    """Uint8 at `shape`: 0, or k for class k. `mpp` is that of the verdict."""
+    """Draw the regions at `shape`, as uint8: 0, or k for class k. `mpp` is that of the verdict."""
     inside = region_mask(verdict.score, verdict.barred, mpp, params, shape).view(np.uint8)
     if verdict.winner is not None:
         inside *= tidy_classes(verdict.winner, mpp, params, shape)
@@ -47,8 +47,8 @@ def _contest(evidence: Array, sigma: float) -> tuple[Array, Array]:
     best, second = np.full((2, *evidence.shape[1:]), -np.inf, np.float32)
     winner = np.zeros(best.shape, np.uint8)
     for number, plane in enumerate(evidence, 1):
-        own = blur(np.asarray(plane, np.float32), sigma)
-        np.maximum(winner, (own > best) * np.uint8(number), out=winner)
-        np.maximum(second, np.minimum(best, own), out=second)
-        np.maximum(best, own, out=best)
+        smooth = blur(np.asarray(plane, np.float32), sigma)
+        np.maximum(winner, (smooth > best) * np.uint8(number), out=winner)
+        np.maximum(second, np.minimum(best, smooth), out=second)
+        np.maximum(best, smooth, out=best)
     return winner, np.tanh((best - second) / 2)
