@@ -6,7 +6,7 @@ from scipy import ndimage
 from skimage.filters import rank, threshold_otsu
 
 import stainsight as ss
-from stainsight.analysis import source
+from stainsight.analysis import sampling
 from stainsight.attention.disorder import coherence, local_entropy
 from stainsight.attention.pooling import split_attention
 from stainsight.attention.structures import segment
@@ -115,7 +115,7 @@ def test_labels_widen_only_when_they_must():
 def test_a_change_recomputes_only_what_follows_it(field, monkeypatch):
     analysis = ss.Analysis(field.rgb)
     first = analysis.find()
-    monkeypatch.setattr(source, "fit_stains", None)
+    monkeypatch.setattr(sampling, "fit_stains", None)
     monkeypatch.setattr("stainsight.attention.saliency.contrast_maps", None)
     assert analysis.find(ss.RoiParams(threshold=0.7)).working_score is first.working_score
     wider = analysis.find(ss.RoiParams(disorder={"window": 50}))

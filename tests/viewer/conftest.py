@@ -4,7 +4,7 @@ import pytest
 from driving import QUICK, User
 from napari.utils.notifications import notification_manager
 
-from stainsight.analysis import attending
+from stainsight.analysis import stages
 
 
 @pytest.fixture
@@ -40,13 +40,13 @@ def user(empty, field):
 @pytest.fixture
 def gate(monkeypatch):
     """Holds a run in the middle until it is opened."""
-    entered, opened, original = threading.Event(), threading.Event(), attending.disorder_map
+    entered, opened, original = threading.Event(), threading.Event(), stages.disorder_map
 
     def held(*arguments):
         entered.set()
         opened.wait(30)
         return original(*arguments)
 
-    monkeypatch.setattr(attending, "disorder_map", held)
+    monkeypatch.setattr(stages, "disorder_map", held)
     yield entered, opened
     opened.set()

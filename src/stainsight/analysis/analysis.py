@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from stainsight.analysis import scoring
+from stainsight.analysis import scoring, teaching
 from stainsight.analysis.fit import feature_set_for
 from stainsight.analysis.found import Found
 from stainsight.analysis.layout import Place, plan_layout
 from stainsight.analysis.maps import Maps
+from stainsight.analysis.sampling import Sampler
 from stainsight.analysis.settings import RoiParams
-from stainsight.analysis.source import TileSource
-from stainsight.analysis.survey import Survey, Visit
+from stainsight.analysis.tiles import Tiles
 from stainsight.core.arrays import Array, as_hints, read_only
 from stainsight.core.cache import Progress, StageCache
 from stainsight.core.errors import StainsightError
@@ -40,7 +40,7 @@ class _Request:
     legend: tuple[RoiClass, ...]
     hints: Array | None
     within: Array | None
-    visit: Visit
+    tissue_edits: Array | None
 
 
 class Analysis:
@@ -72,7 +72,7 @@ class Analysis:
         self.image = as_image(rgb)
         mpp = self.image.mpp if mpp is None else mpp
         self.grid, self._full = self.image.result_grid(mpp), replace(self.image.grid, image_mpp=mpp)
-        self._source, self._scheduler = TileSource(self.image, self._full), scheduler
+        self._sampler, self._scheduler = Sampler(self.image, self._full), scheduler
         self._cache = StageCache()
         self._lock = threading.Lock()
 
@@ -81,7 +81,7 @@ class Analysis:
         if not isinstance(params, StainParams | None):
             raise StainsightError(f"`params` must be StainParams, not {type(params).__name__}.")
         with self._lock:
-            return self._source.stains(params or _DEFAULT_STAINS)
+            return self._sampler.stains(params or _DEFAULT_STAINS)
 
     def find(
         self,
@@ -112,24 +112,25 @@ class Analysis:
         Found
         """
         with self._lock:
-            request = self._request(params, model, hints, classes, tissue_edits, within, progress)
-            survey, params = self._survey(request.params, model), request.params
-            inputs = (survey, request.hints, request.visit.tissue_edits, request.within)
+            request = self._request(params, model, hints, classes, tissue_edits, within)
+            params = request.params
+            tiles = self._tiles(params, model).with_edits(request.tissue_edits, progress)
+            inputs = (request.hints, request.tissue_edits, request.within)
             maps = self._cache.get(
-                "maps", (*inputs, len(request.legend)), lambda: self._whole_maps(survey, request)
+                "maps", (*inputs, len(request.legend)), lambda: self._whole_maps(tiles, request)
             )
             verdict = self._cache.get(
                 "verdict",
                 (maps, params.smoothing),
                 lambda: scoring.judge(maps, params.smoothing, request.within),
             )
-            stain_planes = self._stain_planes(survey, maps)
+            stain_planes = self._stain_planes(tiles, maps)
         return Found(
             replace(self.grid, estimated_mpp=maps.grid.estimated_mpp),
             params,
             read_only(_classes(request, verdict, maps.grid.mpp, self.grid.shape, np.s_[:, :])),
             request.legend,
-            survey.stains,
+            tiles.stains,
             maps,
             verdict,
             stain_planes,
@@ -157,11 +158,12 @@ class Analysis:
         part in and near it.
         """
         with self._lock:
-            request = self._request(params, model, hints, classes, tissue_edits, within, progress)
-            survey, shown = self._survey(request.params, model), self.grid.window(*window)
-            area = survey.layout.around(shown)
-            places = [own for own in survey.marked_places(request.within) if own.own.overlaps(area)]
-            maps = self._maps(survey, request, places, area)
+            request = self._request(params, model, hints, classes, tissue_edits, within)
+            tiles = self._tiles(request.params, model).with_edits(request.tissue_edits, progress)
+            shown = self.grid.window(*window)
+            area = tiles.layout.around(shown)
+            places = [place for place in tiles.places(request.within) if place.inner.overlaps(area)]
+            maps = self._maps(tiles, request, places, area)
         wide = self.grid.covering(area)
         within = None if request.within is None else request.within[wide]
         verdict, around = (
@@ -171,10 +173,10 @@ class Analysis:
         return _classes(request, verdict, area.mpp, around.shape, wide)[around.covering(shown)]
 
     @contextmanager
-    def surveying(self, params: RoiParams, model: Model | None) -> Iterator[Survey]:
+    def tiles(self, params: RoiParams, model: Model | None) -> Iterator[Tiles]:
         """The tiles under these settings, for training, with no other call running meanwhile."""
         with self._lock:
-            yield self._survey(params, model)
+            yield self._tiles(params, model)
 
     def _request(
         self,
@@ -184,7 +186,6 @@ class Analysis:
         classes: Sequence[str | RoiClass] | None,
         tissue_edits: Array | None,
         within: Array | None,
-        progress: Progress | None,
     ) -> _Request:
         params, hints = settings_for(params, model), self._marks("hints", hints)
         highest = 1 if hints is None else self._cache.get("highest", (hints,), hints.max)
@@ -192,7 +193,7 @@ class Analysis:
         if within is not None:
             within = self._cache.snapshot("within", as_hints(within, self.grid.shape) > 0)
         edits = self._with_frame(self._marks("tissue", tissue_edits), params.stains)
-        return _Request(params, model, legend, hints, within, Visit(edits, progress))
+        return _Request(params, model, legend, hints, within, edits)
 
     def _with_frame(self, edits: Array | None, params: StainParams) -> Array | None:
         """A black frame is left out as if the user had done it."""
@@ -202,7 +203,7 @@ class Analysis:
                 return edits
             return np.where(frame, np.int8(-1), np.int8(0) if edits is None else edits)
 
-        light = self._source.light(params)
+        light = self._sampler.light(params)
         return self._cache.get("with frame", (light, edits), leave_out)
 
     def _marks(self, name: str, marks: Array | None) -> Array | None:
@@ -211,11 +212,11 @@ class Analysis:
         signed = as_hints(marks, self.grid.shape)
         return self._cache.snapshot(name, signed) if signed.any() else None
 
-    def _survey(self, params: RoiParams, model: Model | None) -> Survey:
+    def _tiles(self, params: RoiParams, model: Model | None) -> Tiles:
         if model is not None and model.info.network and params.prior != "tumour":
             params = params.updated({"prior": "tumour"})  # its verdict is one of the features
 
-        def start() -> Survey:
+        def start() -> Tiles:
             for stale in ("maps", "verdict", "correction"):
                 self._cache.drop(stale)
             factor = feature_set_for(params, model).pixel_factor(self._full.image_mpp)
@@ -223,37 +224,35 @@ class Analysis:
             layout = plan_layout(
                 full, self.grid, params.resolution, factor, with_model=model is not None
             )
-            return Survey(self._source, self.grid, layout, params, model, self._scheduler)
+            return Tiles(self._sampler, self.grid, layout, params, model, self._scheduler)
 
-        return self._cache.get("survey", (params.of_maps, model), start)
+        return self._cache.get("tiles", (params.of_maps, model), start)
 
     def _estimated_mpp(self, params: RoiParams, model: Model | None) -> float | None:
         """For an image with no scale. It most likely has that of a model's training images."""
         if self._full.image_mpp is not None or params.prior != "tumour":
             return None
-        return (model and model.info.mpp) or self._source.estimated_mpp(params.stains)
+        return (model and model.info.mpp) or self._sampler.estimate_mpp(params.stains)
 
-    def _whole_maps(self, survey: Survey, request: _Request) -> Maps:
+    def _whole_maps(self, tiles: Tiles, request: _Request) -> Maps:
         self._cache.drop("verdict")
-        maps = self._maps(survey, request, survey.marked_places(request.within), survey.layout.maps)
+        maps = self._maps(tiles, request, tiles.places(request.within), tiles.layout.maps)
         if request.hints is None and request.within is None:
-            return survey.with_own_split(maps, request.visit)
+            return tiles.resplit_attention(maps)
         return maps
 
-    def _maps(self, survey: Survey, request: _Request, places: list[Place], area: Grid) -> Maps:
-        inputs = (survey, request.hints, request.visit.tissue_edits, len(request.legend))
-        correction = self._cache.get(
-            "correction", inputs, lambda: self._correction(survey, request)
-        )
+    def _maps(self, tiles: Tiles, request: _Request, places: list[Place], area: Grid) -> Maps:
+        inputs = (request.hints, request.tissue_edits, len(request.legend))
+        correction = self._cache.get("correction", inputs, lambda: self._correction(tiles, request))
         if correction is not None:
-            return survey.corrected(places, correction, area, request.visit)
-        return survey.prior(places, request.visit).window(survey.layout.maps.covering(area))
+            return teaching.correct_maps(tiles, places, area, correction)
+        return tiles.maps(places, area)
 
-    def _correction(self, survey: Survey, request: _Request) -> Correction | None:
+    def _correction(self, tiles: Tiles, request: _Request) -> Correction | None:
         """Hints take the place of any strokes that the model remembers from this image."""
         count, own = len(request.legend), None
         if request.hints is not None:
-            own = survey.strokes(request.hints, count, request.visit)
+            own = teaching.learn_strokes(tiles, request.hints, count)
         remembered = {
             lesson.record.image: lesson.examples
             for lesson in (request.model.lessons if request.model else ())
@@ -263,11 +262,11 @@ class Analysis:
         own, others = earlier if own is None else own, list(remembered.values())
         if own is None and not others:
             return None
-        return survey.correction(own, others, count, request.visit)
+        return teaching.fit_correction(tiles, own, others, count)
 
-    def _stain_planes(self, survey: Survey, maps: Maps) -> tuple[Array, ...]:
-        if survey.layout.is_single:
-            return tuple(survey.sample(Visit()).stains.concentrations[:2])
+    def _stain_planes(self, tiles: Tiles, maps: Maps) -> tuple[Array, ...]:
+        if tiles.layout.is_single:
+            return tuple(tiles.sample().stains.concentrations[:2])
         return maps.hematoxylin, maps.eosin
 
 
@@ -287,6 +286,6 @@ def _classes(
     classes = scoring.class_map(verdict, mpp, request.params, shape)
     if request.within is not None:
         classes *= request.within[window]
-    if (edits := request.visit.tissue_edits) is not None:
+    if (edits := request.tissue_edits) is not None:
         classes *= edits[window] >= 0
     return classes if request.hints is None else overridden(classes, request.hints[window])

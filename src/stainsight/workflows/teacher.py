@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from stainsight.analysis import outlined
+from stainsight.analysis import teaching
 from stainsight.analysis.analysis import Analysis
 from stainsight.analysis.settings import RoiParams
-from stainsight.analysis.survey import Survey, Visit
+from stainsight.analysis.tiles import Tiles
 from stainsight.core.arrays import Array, read_only
 from stainsight.core.errors import StainsightError
 from stainsight.recognition.examples import balanced, joined, spaced
@@ -50,8 +50,8 @@ class Teacher:
             other_pixels=other,
         )
         self._new.append(name)
-        with analysis.surveying(self._params, self._start) as survey:
-            lesson = self._lesson(survey, marks, record)
+        with analysis.tiles(self._params, self._start) as tiles:
+            lesson = self._lesson(tiles, marks, record)
         if lesson is not None:
             kept = [own for own in self._lessons if not _replaces(lesson, own)]
             self._lessons = bounded([*kept, lesson])
@@ -64,22 +64,20 @@ class Teacher:
         self._check_every_class(model)
         return model
 
-    def _lesson(self, survey: Survey, marks: Array, record: LessonRecord) -> Lesson | None:
+    def _lesson(self, tiles: Tiles, marks: Array, record: LessonRecord) -> Lesson | None:
         count = len(self._start.legend)
         if record.kind == "strokes":
-            strokes = survey.strokes(marks, count, Visit())
+            strokes = teaching.learn_strokes(tiles, marks, count)
             return None if strokes is None else Lesson(record, strokes)
         if self._builds_textons:
-            parts = list(outlined.for_textons(survey, marks, self._start.feature_set, self._rng))
-            scenes = [*self._scenes, *(part.scene for part in parts if part.scene)]
+            parts, seen = teaching.learn_textons(tiles, marks, self._rng)
+            scenes, share = [*self._scenes, *seen], 0.0
             self._scenes = [scenes[i] for i in spaced(np.arange(len(scenes)), _MOST_SCENES)]
         else:
-            parts = list(outlined.for_classifier(survey, marks, count, self._rng))
-        if not any(len(part.examples) for part in parts):
+            parts, share = teaching.learn_outlines(tiles, marks, count, self._rng)
+        if not any(map(len, parts)):
             return None
-        on_glass = sum(part.roi_blocks_on_glass for part in parts)
-        share = on_glass / max(sum(part.roi_blocks for part in parts), 1)
-        examples = balanced(joined([part.examples for part in parts]), MOST_OUTLINED_BLOCKS)
+        examples = balanced(joined(parts), MOST_OUTLINED_BLOCKS)
         return Lesson(record.model_copy(update={"glass_share": share}), examples)
 
     def _with_textons(self) -> Model:
