@@ -10,9 +10,9 @@ from hypothesis.extra.numpy import arrays
 from sklearn.metrics import cohen_kappa_score, confusion_matrix
 
 import stainsight as ss
-from stainsight.evaluation.class_scores import count_classes
+from stainsight.evaluation.comparison import Comparison, compare_files
 from stainsight.evaluation.figures import scale_bar
-from stainsight.evaluation.truth_files import choices_for_files, compare_files
+from stainsight.evaluation.truth import choices_for_files
 from stainsight.regions.annotations import Outline
 
 
@@ -40,7 +40,8 @@ def on_slide(field):
 @given(*[arrays("i1", (6, 7), elements=st.integers(low, 3), fill=st.nothing()) for low in (0, -1)])
 def test_the_confusion_matrix_and_kappa_agree_with_scikit_learn(result, marks):
     result[0, :2], marks[0, :2] = (1, 2), (1, 2)
-    scores, true, ours = count_classes(result, marks, "abc"), marks[marks != 0], result[marks != 0]
+    scores = Comparison(result, marks, ss.Grid(marks.shape), ("a", "b", "c")).class_scores()
+    true, ours = marks[marks != 0], result[marks != 0]
     np.testing.assert_array_equal(
         scores.confusion, confusion_matrix(true.clip(0), ours, labels=range(4))
     )

@@ -19,20 +19,20 @@ class Canvas(Figure):
         super().__init__((width, height), facecolor="white", layout="constrained")
 
     def write(self, path: str | Path, *, overwrite: bool) -> None:
-        """In the format that the file's name says."""
-        write_bytes(path, self._encoded(figure_format(path), _PRINT_DPI), overwrite=overwrite)
+        """Save in the format that the file's name says."""
+        write_bytes(path, self._encode(figure_format(path), _PRINT_DPI), overwrite=overwrite)
 
     def _repr_png_(self) -> bytes:
-        return self._encoded("png", _SCREEN_DPI)
+        return self._encode("png", _SCREEN_DPI)
 
-    def _encoded(self, kind: str, dpi: int) -> bytes:
+    def _encode(self, kind: str, dpi: int) -> bytes:
         data = io.BytesIO()
         self.savefig(data, format=kind, dpi=dpi, bbox_inches="tight", pad_inches=0.05)
         return data.getvalue()
 
 
 def figure_format(path: str | Path) -> str:
-    """matplotlib's name for the format of a file."""
+    """Name a file's format as matplotlib does."""
     if (suffix := Path(path).suffix.lower()) not in FIGURE_SUFFIXES:
         raise StainsightError(f"{path}: A figure's name must end in {', '.join(FIGURE_SUFFIXES)}.")
     return suffix[1:]

@@ -14,5 +14,5 @@ MEASURE_COLOUR, MEASURE_CASING = "#000000", "#ffffff"
 
 
 def outcome_names(several_classes: bool) -> dict[int, str]:
-    """For a legend. A place with the wrong class is a false alarm of that class."""
+    """Name the outcomes for a legend. The wrong class is a false alarm of that class."""
     return OUTCOME_NAMES | ({FALSE_ALARM: "false alarm or wrong class"} if several_classes else {})

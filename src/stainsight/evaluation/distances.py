@@ -5,11 +5,12 @@ full-resolution pixels, the region's end first. It is NaN where there is nothing
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 import cv2
 import numpy as np
 import shapely
+from numpy.typing import ArrayLike
 
 from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError
@@ -17,6 +18,8 @@ from stainsight.core.grid import Grid, resample_labels
 from stainsight.core.threads import kernel
 from stainsight.regions.contours import Contours
 from stainsight.regions.pixel_runs import Runs
+
+Line: TypeAlias = ArrayLike | shapely.LineString  # (x, y) in full-resolution pixels
 
 _MOST_VERTICES = 10_000
 _FARTHEST = 1e8
@@ -36,7 +39,7 @@ class Shapes:
     contours: Contours
 
 
-def as_line(line: Any, what: str) -> Array:
+def as_line(line: Line, what: str) -> Array:
     """(n, 2) floats with no point repeated, from (x, y) pairs or a shapely line."""
     try:
         points = np.asarray(getattr(line, "coords", line), float)

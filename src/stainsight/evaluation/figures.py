@@ -1,28 +1,35 @@
-"""Figures of a result: its outlines, or its stages. matplotlib is imported on first use."""
+"""Figures of a result and of its stages. matplotlib is imported on first use."""
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from stainsight.analysis.found import Found
 from stainsight.core.arrays import Array
 from stainsight.core.grid import Grid, resample
-from stainsight.evaluation.agreement import Choices, Pair, paired
 from stainsight.evaluation.colours import (
     MEASURE_CASING,
     MEASURE_COLOUR,
     OUTCOME_COLOURS,
     outcome_names,
 )
-from stainsight.evaluation.distances import as_line
-from stainsight.evaluation.measurements import measure
+from stainsight.evaluation.comparison import AnyOutlines, Choices, Comparison, match_outlines
+from stainsight.evaluation.distances import Line, as_line
+from stainsight.evaluation.measurements import Segment, measure
 from stainsight.evaluation.overlay import overlay, tissue_picture
+from stainsight.evaluation.scores import RocCurve
 from stainsight.regions.choice import ClassChoice
+from stainsight.stains.cloud import density_cloud
 from stainsight.stains.density import render
+from stainsight.stains.result import Stains
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from matplotlib.image import AxesImage
+
     from stainsight.evaluation.canvas import Canvas
 
 # A journal's full page width in inches, and the pixels that fill it, or a panel, at 300 dpi.
@@ -34,11 +41,11 @@ _LONGEST_NAME = 40
 
 def plot_rois(
     found: Found,
-    truth: Any = None,
+    truth: AnyOutlines | None = None,
     classes: ClassChoice | Choices | None = None,
     *,
-    surface: Any = None,
-    margin: Any = None,
+    surface: Line | None = None,
+    margin: Line | None = None,
 ) -> "Canvas":
     """Draw the colour image with its outlines, a legend and a scale bar.
 
@@ -57,13 +64,13 @@ def plot_rois(
     matplotlib.figure.Figure
         The axes are in full-resolution pixels. The bar is in pixels if the scale is unknown.
     """
-    pair = None if truth is None else paired(found, truth, classes, found.grid)
+    comparison = None if truth is None else match_outlines(found, truth, classes, found.grid)
     height, width = found.grid.shape
     figure = _canvas(_WIDTH * min(width / height, 1), _WIDTH * min(height / width, 1))
     axes = figure.add_subplot()
-    _show(axes, found.grid, overlay(found, pair, _SIDE))
+    _show(axes, found.grid, overlay(found, comparison, _SIDE))
     _draw_scale_bar(axes, found.grid)
-    _draw_legend(axes, _key(found, pair))
+    _draw_legend(axes, _key(found, comparison))
     if surface is not None or margin is not None:
         measured = measure(found, surface=surface, margin=margin)
         _draw_line(axes, "surface", surface, "depth", measured.depth)
@@ -87,10 +94,10 @@ def plot_stages(found: Found) -> "Canvas":
     pictures = {"Image": tissue_picture(found.image, _PANEL_SIDE)}
     for name, plane, vector in zip(stains.names, found.stain_planes, stains.vectors, strict=False):
         title = name[0].upper() + name[1:]
-        pictures[title] = render(_reduced(plane, shape)[None], vector[None])
+        pictures[title] = render(_reduce(plane, shape)[None], vector[None])
     heat = {"Saliency": maps.saliency, "Disorder": maps.shown_disorder, "Attention": maps.attention}
     heat["Score"] = found.working_score
-    pictures |= {title: _reduced(plane, shape) for title, plane in heat.items()}
+    pictures |= {title: _reduce(plane, shape) for title, plane in heat.items()}
     pictures["Regions"] = overlay(found, None, _PANEL_SIDE)
 
     panel = _WIDTH / 4 * 1.5  # half as large again as a page, so that tissue can be judged
@@ -107,17 +114,77 @@ def plot_stages(found: Found) -> "Canvas":
     return figure
 
 
+def plot_roc(curve: RocCurve, axes: "Axes | None" = None) -> "Figure":
+    """Draw a ROC curve, with the threshold in use marked.
+
+    Parameters
+    ----------
+    curve : RocCurve
+        From `roc_curve`.
+    axes : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    axes = axes or _new_axes()
+    ink = axes.xaxis.label.get_color()
+    alarms, hits = curve.false_alarm_rate, curve.sensitivity
+    here = int(np.abs(curve.thresholds - curve.threshold).argmin())
+    axes.plot([0, 1], [0, 1], color=ink, linewidth=0.5, linestyle=":")
+    axes.plot([1, *alarms], [1, *hits], color=ink)
+    axes.plot(alarms[here], hits[here], "o", color=ink, clip_on=False)
+    words = f"● threshold {curve.threshold:.2f}\narea under the curve {curve.area:.2f}"
+    axes.text(0.98, 0.05, words, color=ink, fontsize=8, ha="right")
+    axes.set(xlim=(0, 1), ylim=(0, 1.02), xlabel="1 − specificity", ylabel="sensitivity")
+    return axes.figure
+
+
+def plot_density(stains: Stains, axes: "Axes | None" = None) -> "Figure":
+    """Draw an image's optical densities in the plane of its stains.
+
+    In a good fit, the stains' lines hug the edges of the cloud.
+
+    Parameters
+    ----------
+    stains : Stains
+    axes : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    axes = axes or _new_axes()
+    points, colours, directions = density_cloud(stains)
+    reach = max(float(np.quantile(points[:, 0], 0.995)), 0.3)
+    axes.set_facecolor("white")  # the points have their own colours, and some are dark
+    axes.scatter(*points.T, c=colours / 255, s=3, linewidths=0)
+    for name, direction in zip(stains.names, directions * reach / directions[:, :1], strict=True):
+        axes.plot([0, direction[0]], [0, direction[1]], color="black", linewidth=1)
+        axes.annotate(name[0].upper(), direction, color="black", fontsize=9)
+    axes.set(xlim=(0, 1.1 * reach), xlabel="optical density along both stains", ylabel="and across")
+    return axes.figure
+
+
+def _new_axes() -> "Axes":
+    axes = _canvas(4, 3.4).add_subplot()
+    axes.spines[["top", "right"]].set_visible(False)
+    return axes
+
+
 def _canvas(width: float, height: float) -> "Canvas":
     from stainsight.evaluation.canvas import Canvas
 
     return Canvas(max(width, 2), max(height, 2))
 
 
-def _reduced(plane: Array, shape: tuple[int, int]) -> Array:
+def _reduce(plane: Array, shape: tuple[int, int]) -> Array:
     return resample(np.asarray(plane, np.float32), shape)
 
 
-def _show(axes: Any, grid: Grid, picture: Array) -> Any:
+def _show(axes: "Axes", grid: Grid, picture: Array) -> "AxesImage":
     (left, top), (right, bottom) = grid.to_image(np.array([(0, 0), grid.shape[::-1]]))
     shown = axes.imshow(picture, "magma", vmin=0, vmax=1, extent=(left, right, bottom, top))
     axes.set(xticks=[], yticks=[], autoscale_on=False)
@@ -125,18 +192,18 @@ def _show(axes: Any, grid: Grid, picture: Array) -> Any:
     return shown
 
 
-def _key(found: Found, pair: Pair | None) -> dict[str, str]:
-    if pair is None:
-        return {own.name: own.colour for own in found.legend}
-    names = outcome_names(len(pair.classes) > 1)
+def _key(found: Found, comparison: Comparison | None) -> dict[str, str]:
+    if comparison is None:
+        return {entry.name: entry.colour for entry in found.legend}
+    names = outcome_names(len(comparison.classes) > 1)
     return {name: OUTCOME_COLOURS[code] for code, name in names.items()}
 
 
-def _draw_legend(axes: Any, colours: Mapping[str, str], columns: int = 4) -> None:
+def _draw_legend(axes: "Axes", colours: Mapping[str, str], columns: int = 4) -> None:
     from matplotlib.patches import Patch
 
     swatches = [
-        Patch(facecolor=own, edgecolor="#555555", linewidth=0.5) for own in colours.values()
+        Patch(facecolor=colour, edgecolor="#555555", linewidth=0.5) for colour in colours.values()
     ]
     legend = axes.legend(
         swatches,
@@ -153,7 +220,7 @@ def _draw_legend(axes: Any, colours: Mapping[str, str], columns: int = 4) -> Non
         text.set(text=shown, parse_math=False)
 
 
-def _draw_scale_bar(axes: Any, grid: Grid) -> None:
+def _draw_scale_bar(axes: "Axes", grid: Grid) -> None:
     from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
     pixels, words = scale_bar(grid)
@@ -173,7 +240,7 @@ def _draw_scale_bar(axes: Any, grid: Grid) -> None:
 
 
 def scale_bar(grid: Grid) -> tuple[float, str]:
-    """A round length of at most a quarter of the image's width, in pixels and in words."""
+    """Choose a round length of at most a quarter of the image's width, in pixels and in words."""
     mpp = grid.image_mpp
     longest = grid.shape[1] * grid.downsample[1] * (mpp or 1) / 4
     power = 10.0 ** math.floor(math.log10(longest))
@@ -183,7 +250,9 @@ def scale_bar(grid: Grid) -> tuple[float, str]:
     return length / mpp, f"{length:g} µm" if length < 1000 else f"{length / 1000:g} mm"
 
 
-def _draw_line(axes: Any, name: str, line: Any, measure_name: str, segment: Any) -> None:
+def _draw_line(
+    axes: "Axes", name: str, line: Line | None, measure_name: str, segment: Segment | None
+) -> None:
     from matplotlib.patheffects import withStroke
 
     if line is None:

@@ -3,13 +3,12 @@
 import math
 from collections.abc import Sequence
 from html import escape
-from typing import Any
 
 
-def html_table(rows: Sequence[Sequence[Any]]) -> str:
-    """The first row is the headings, and the first column names the rows."""
+def html_table(rows: Sequence[Sequence[object]]) -> str:
+    """Write a table whose first row is the headings, and whose first column names the rows."""
 
-    def line(row: Sequence[Any], tag: str) -> str:
+    def line(row: Sequence[object], tag: str) -> str:
         return "".join(
             f'<{tag} align="{"right" if index else "left"}">{escape(readable(cell))}</{tag}>'
             for index, cell in enumerate(row)
@@ -19,8 +18,8 @@ def html_table(rows: Sequence[Sequence[Any]]) -> str:
     return f'<table width="100%" cellpadding="1">{"".join(lines)}</table>'
 
 
-def readable(value: Any) -> str:
-    """A number with as many digits as a reader needs; a dash if it is undefined."""
+def readable(value: object) -> str:
+    """Write a number with as many digits as a reader needs; a dash if it is undefined."""
     if not isinstance(value, float):
         return str(value)
     if math.isnan(value):

@@ -10,9 +10,8 @@ from stainsight.analysis.found import Found
 from stainsight.core.arrays import Array
 from stainsight.core.grid import Grid, resample, resample_labels
 from stainsight.core.image import Slide
-from stainsight.evaluation.agreement import Pair
 from stainsight.evaluation.colours import OUTCOME_COLOURS
-from stainsight.evaluation.scores import outcomes
+from stainsight.evaluation.comparison import Comparison
 from stainsight.regions.contours import Contours
 
 # How strong a fill is, and how many pixels of picture go to one of a line's width. Errors have
@@ -21,26 +20,23 @@ _CLASS_STYLE, _OUTCOME_STYLE = (0.1, 400), (0.3, 1500)
 _SUBPIXEL_BITS = 3
 
 
-def overlay(found: Found, truth: Array | Pair | None = None, side: int = 1200) -> Array:
-    """RGB, `side` pixels long: each class's regions, or hits, false alarms and misses.
-
-    `truth` is marks on the result's grid, or the result already paired with its truth.
-    """
+def overlay(found: Found, comparison: Comparison | None = None, side: int = 1200) -> Array:
+    """Draw each class's regions, or a comparison's hits and errors, as RGB `side` pixels long."""
     picture = tissue_picture(found.image, side)
-    if truth is None:
-        colours = [own.colour for own in found.legend]
-        return _outlined(picture, found.class_map, colours, *_CLASS_STYLE)
-    codes = truth.outcomes() if isinstance(truth, Pair) else outcomes(found.mask, truth)
-    return _outlined(picture, codes, list(OUTCOME_COLOURS.values()), *_OUTCOME_STYLE)
+    if comparison is None:
+        colours = [entry.colour for entry in found.legend]
+        return _draw_outlines(picture, found.class_map, colours, *_CLASS_STYLE)
+    colours = list(OUTCOME_COLOURS.values())
+    return _draw_outlines(picture, comparison.outcomes(), colours, *_OUTCOME_STYLE)
 
 
 def tissue_picture(image: Slide, side: int) -> Array:
-    """The whole image, reduced or enlarged until it is `side` pixels long."""
+    """Read the whole image, reduced or enlarged until it is `side` pixels long."""
     shape = image.grid.scaled(max(image.grid.shape) / side).shape
     return resample(image.read(image.grid.at_most(side)), shape, sharp=True).copy()
 
 
-def _outlined(
+def _draw_outlines(
     picture: Array, codes: Array, colours: Sequence[str], fill: float, fineness: int
 ) -> Array:
     """Draw code k in `colours[k - 1]`."""
@@ -56,7 +52,7 @@ def _outlined(
     rings = np.split(points, np.flatnonzero(np.diff(contours.ring)) + 1)
     width = max(round(max(shape) / fineness), 1)
     for index, code in enumerate(contours.ids.tolist()):
-        own = [rings[i] for i in np.flatnonzero(contours.owner == index)]
+        outlines = [rings[i] for i in np.flatnonzero(contours.owner == index)]
         colour = palette[code].tolist()
-        cv2.polylines(picture, own, True, colour, width, cv2.LINE_AA, _SUBPIXEL_BITS)
+        cv2.polylines(picture, outlines, True, colour, width, cv2.LINE_AA, _SUBPIXEL_BITS)
     return picture

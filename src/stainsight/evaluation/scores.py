@@ -1,21 +1,17 @@
-"""How well RoIs agree with ground truth, taken as one class."""
+"""The figures that say how well regions agree with ground truth."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from stainsight.analysis.found import Found
-from stainsight.core.arrays import Array, as_mask
-from stainsight.core.threads import bands, kernel
-from stainsight.evaluation.alignment import result_grid
-from stainsight.evaluation.colours import FALSE_ALARM, MISS
+from stainsight.core.arrays import Array
+from stainsight.core.errors import StainsightError
+from stainsight.core.threads import bands
 from stainsight.evaluation.html_tables import html_table
-from stainsight.regions.annotations import Annotations
-from stainsight.regions.labels import label_regions
-from stainsight.regions.truth import mask_signs, truth_marks
+from stainsight.regions.classes import folded_name
 
 SCORE_TITLES = {
     "sensitivity": "Sensitivity",
@@ -73,15 +69,91 @@ class Scores:
     def kappa(self) -> float:
         """Cohen's kappa: 1 for full agreement, and 0 for as much as chance gives."""
         rows = [self.true_negative, self.false_positive], [self.false_negative, self.true_positive]
-        return cohen_kappa(np.array(rows))
+        return _cohen_kappa(np.array(rows))
 
     def as_dict(self) -> dict[str, float]:
-        """Sensitivity, specificity, Dice, IoU and error, by name."""
+        """Give sensitivity, specificity, Dice, IoU and error, by name."""
         return {name: getattr(self, name) for name in SCORE_NAMES}
 
     def _repr_html_(self) -> str:
         cells = [percent(score) for score in self.as_dict().values()]
         return html_table([["", *SCORE_TITLES.values()], ["%", *cells]])
+
+
+@dataclass(frozen=True, eq=False)
+class ClassScores:
+    """How several classes agree with the truth. Adding two pools their pixels, by class name.
+
+    Parameters
+    ----------
+    classes : tuple of str
+    confusion : (K + 1, K + 1) int
+        Pixels by true class in rows, and by the result's class in columns. Index 0 is none of
+        the classes, and k is `classes[k - 1]`.
+    """
+
+    classes: tuple[str, ...]
+    confusion: Array
+
+    def __getitem__(self, name: str) -> Scores:
+        """Score one class against all the rest."""
+        (index,) = class_numbers([name], self.classes)
+        if not index:
+            raise StainsightError(
+                f"There is no class {name!r}. The classes are: {', '.join(self.classes)}."
+            )
+        hits, table = int(self.confusion[index, index]), self.confusion
+        alarms, misses = int(table[:, index].sum()) - hits, int(table[index].sum()) - hits
+        return Scores(hits, alarms, misses, int(table.sum()) - hits - alarms - misses)
+
+    def __add__(self, other: "ClassScores") -> "ClassScores":
+        classes = merge_names(self.classes, other.classes)
+        confusion = np.zeros((len(classes) + 1,) * 2, np.int64)
+        for part in (self, other):
+            places = [0, *class_numbers(part.classes, classes)]
+            confusion[np.ix_(places, places)] += part.confusion
+        return ClassScores(classes, confusion)
+
+    @property
+    def accuracy(self) -> float:
+        """The share of the scored pixels that have the right class, or rightly none."""
+        total = self.confusion.sum()
+        return float(np.trace(self.confusion) / total) if total else math.nan
+
+    @property
+    def kappa(self) -> float:
+        """Cohen's kappa over all the classes."""
+        return _cohen_kappa(self.confusion)
+
+    def as_dict(self) -> dict[str, Any]:
+        """Give each class's scores by name, the accuracy and kappa, and the matrix as lists."""
+        return {
+            "classes": {
+                name: self[name].as_dict() | {"kappa": self[name].kappa} for name in self.classes
+            },
+            "accuracy": self.accuracy,
+            "kappa": self.kappa,
+            "confusion": self.confusion.tolist(),
+        }
+
+    def score_rows(self) -> list[list[str]]:
+        """Make a table for people, headings first: each class's scores in %."""
+        rows = [[name, *map(percent, self[name].as_dict().values())] for name in self.classes]
+        return [["%", *SCORE_TITLES.values()], *rows]
+
+    def confusion_rows(self) -> list[list[str]]:
+        """Make a table for people, headings first: what each true class was taken for, in %."""
+        order = [*range(1, len(self.classes) + 1), 0]
+        names, table = [*self.classes, "none"], self.confusion[np.ix_(order, order)]
+        rows = [
+            [name, *map(percent, counts / counts.sum())]
+            for name, counts in zip(names, table, strict=True)
+            if counts.any()
+        ]
+        return [["% taken for", *names], *rows]
+
+    def _repr_html_(self) -> str:
+        return html_table(self.score_rows()) + html_table(self.confusion_rows())
 
 
 @dataclass(frozen=True)
@@ -91,6 +163,66 @@ class RegionCounts:
     found: int
     missed: int
     spurious: int
+
+
+@dataclass(frozen=True)
+class BoundaryDistance:
+    """How far each side's border lies from the other's, over both. NaN if one has no border."""
+
+    mean: float
+    percentile_95: float
+    unit: str  # "µm", or "px" at full resolution
+
+
+@dataclass(frozen=True, eq=False)
+class Agreement:
+    """How far two sets of outlines agree. The second is the reference.
+
+    Attributes
+    ----------
+    scores : Scores
+        Of all the chosen classes taken as one. `scores.kappa` is Cohen's kappa.
+    regions : RegionCounts
+        The reference's regions that were `found` and `missed`, and the first's `spurious` ones.
+    boundary : BoundaryDistance
+        The `mean` and `percentile_95` of the distance between the borders, in `unit`.
+    classes : ClassScores or None
+        Each class's scores and the confusion matrix, if both sides name their classes alike.
+    size_assumed : bool
+        Whether the image's size was unknown, and was taken to end where the outlines do.
+        Specificity, error and kappa depend on it.
+    """
+
+    scores: Scores
+    regions: RegionCounts
+    boundary: BoundaryDistance
+    classes: ClassScores | None = None
+    size_assumed: bool = False
+
+    def as_dict(self) -> dict[str, float]:
+        """Give the scores of `compare`, `kappa`, and the boundary distances in pixels or µm."""
+        unit = "um" if self.boundary.unit == "µm" else "px"
+        return self.scores.as_dict() | {
+            "kappa": self.scores.kappa,
+            f"boundary_mean_{unit}": self.boundary.mean,
+            f"boundary_95_{unit}": self.boundary.percentile_95,
+        }
+
+    def rows(self) -> list[tuple[str, object]]:
+        """List each figure with its title, for people."""
+        scores, boundary = self.scores.as_dict(), self.boundary
+        return [
+            *((f"{title} (%)", percent(scores[name])) for name, title in SCORE_TITLES.items()),
+            ("Cohen's kappa", self.scores.kappa),
+            (f"Border apart, mean ({boundary.unit})", boundary.mean),
+            (f"Border apart, 95% ({boundary.unit})", boundary.percentile_95),
+            *((f"Regions {name}", count) for name, count in vars(self.regions).items()),
+        ]
+
+    def _repr_html_(self) -> str:
+        several = self.classes is not None and len(self.classes.classes) > 1
+        by_class = self.classes._repr_html_() if self.classes is not None and several else ""
+        return html_table([("Agreement", ""), *self.rows()]) + by_class
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,122 +248,35 @@ class RocCurve:
         return float(-np.trapezoid([1, *self.sensitivity], [1, *self.false_alarm_rate]))
 
 
-def compare(labels: Array | Found, truth: Any, ignore: Any = None) -> Scores:
-    """Score RoIs against ground truth, pixel by pixel. Any non-zero value is RoI.
-
-    Parameters
-    ----------
-    labels : (H, W) array, or Found
-        A whole result is scored only where it was searched.
-    truth : (H, W) array, or Annotations
-        Against a whole result, a mask may show the image at any resolution.
-    ignore : number, str or (H, W) bool, optional
-        A value or class of `truth`, or an area, to leave out.
-
-    Returns
-    -------
-    Scores
-
-    Raises
-    ------
-    StainsightError
-        If the truth does not fit the labels, or has several named classes and none is chosen.
-
-    Examples
-    --------
-    >>> compare([[1, 1, 0, 0]], [[255, 0, 0, 2]], ignore=2).specificity
-    0.5
-    """
-    if isinstance(labels, Found) or not _plainly_alike(labels, truth, ignore):
-        return count_pixels(*_aligned(labels, truth, ignore))
-    result, mask = as_mask(labels, "result"), as_mask(truth, "ground truth")
-    return _counted((result[rows], mask_signs(mask[rows], ignore)) for rows in row_bands(mask))
-
-
-def compare_regions(labels: Array | Found, truth: Any, ignore: Any = None) -> RegionCounts:
-    """Count the connected regions that were found, missed and spurious.
-
-    Parameters
-    ----------
-    labels, truth, ignore
-        As for `compare`.
-
-    Returns
-    -------
-    RegionCounts
-        `found` true regions are at least half covered, and `missed` ones are not. `spurious`
-        regions of the result lie mostly outside the truth.
-    """
-    result, marks = _aligned(labels, truth, ignore)
-    return count_regions(label_regions(result != 0), label_regions(marks > 0), marks)
-
-
-def roc_curve(found: Found, truth: Any, ignore: Any = None) -> RocCurve:
-    """Trace sensitivity against false alarms as the threshold on the score moves.
-
-    Parameters
-    ----------
-    found : Found
-    truth, ignore
-        As for `compare`.
-
-    Returns
-    -------
-    RocCurve
-        With `thresholds`, `false_alarm_rate`, `sensitivity` and `area`. `plot_roc` draws it.
-    """
-    return count_roc(found, _aligned(found, truth, ignore)[1])
-
-
 def count_pixels(result: Array, marks: Array) -> Scores:
-    """Scores of an array that is non-zero on RoI, against truth as marks."""
-    return _counted((result[rows], marks[rows]) for rows in row_bands(marks))
+    """Score an array that is non-zero on RoI against truth as marks."""
+    totals = np.zeros(4, np.int64)
+    for rows in row_bands(marks):
+        ours, inside, outside = (
+            result[rows].astype(bool, copy=False),
+            marks[rows] > 0,
+            marks[rows] < 0,
+        )
+        totals += [
+            np.count_nonzero(area) for area in (ours & inside, ours & outside, inside, outside)
+        ]
+    hits, alarms, true, rest = totals.tolist()
+    return Scores(hits, alarms, true - hits, rest - alarms)
 
 
 def row_bands(plane: Array) -> list[slice]:
-    """The rows of a plane in pieces of a few hundred thousand pixels."""
+    """Cut the rows of a plane into pieces of a few hundred thousand pixels."""
     rows = max(_PIXELS_AT_ONCE // plane.shape[1], 1)
     return [slice(*band) for band in bands(len(plane), rows)]
 
 
-def cohen_kappa(confusion: Array) -> float:
+def _cohen_kappa(confusion: Array) -> float:
     """Agreement beyond chance, from a square table of counts."""
     shares = confusion / max(confusion.sum(), 1)
     chance = float(shares.sum(0) @ shares.sum(1))
     if not confusion.any() or chance >= 1:
         return math.nan
     return (float(np.trace(shares)) - chance) / (1 - chance)
-
-
-def count_regions(labels: Array, true_labels: Array, marks: Array) -> RegionCounts:
-    """Match our regions and the true ones by overlap."""
-    ours = np.zeros((int(labels.max()) + 1, 2), np.int64)
-    true = np.zeros((int(true_labels.max()) + 1, 2), np.int64)
-    _overlaps(labels.ravel(), true_labels.ravel(), marks.ravel(), ours, true)
-    found = int(np.count_nonzero(true[1:, 1] >= true[1:, 0]))
-    spurious = int(np.count_nonzero(ours[1:, 0] > ours[1:, 1]))
-    return RegionCounts(found, len(true) - 1 - found, spurious)
-
-
-def outcomes(mask: Array, marks: Array) -> Array:
-    """Uint8: `HIT`, `FALSE_ALARM`, `MISS`, or 0."""
-    inside = marks > 0
-    hit, alarm, miss = (
-        a.view(np.uint8) for a in (mask & inside, mask & (marks < 0), inside > mask)
-    )
-    return hit + np.uint8(FALSE_ALARM) * alarm + np.uint8(MISS) * miss
-
-
-def count_roc(found: Found, marks: Array, steps: int = 200) -> RocCurve:
-    """The ROC curve against truth as marks."""
-    counts = np.zeros((2, steps + 1), np.int64)
-    for rows in row_bands(marks):
-        levels = np.ceil(found.score[rows] * steps).astype(np.intp)
-        for side, where in enumerate((marks[rows] < 0, marks[rows] > 0)):
-            counts[side] += np.bincount(levels[where], minlength=steps + 1)
-    below = counts.cumsum(1)
-    alarms, hits = 1 - below / np.where(below[:, -1:], below[:, -1:], np.nan)
-    return RocCurve(np.linspace(0, 1, steps + 1), alarms, hits, found.params.threshold)
 
 
 def mean_scores(scores: Iterable[Scores]) -> dict[str, tuple[float, float]]:
@@ -257,53 +302,23 @@ def mean_scores(scores: Iterable[Scores]) -> dict[str, tuple[float, float]]:
 
 
 def percent(score: float) -> str:
-    """A score as people read it; a dash if it is undefined."""
+    """Write a score as people read it; a dash if it is undefined."""
     return "–" if math.isnan(score) else f"{100 * score:.1f}"
 
 
-def _aligned(labels: Array | Found, truth: Any, ignore: Any) -> tuple[Array, Array]:
-    """The result's pixels, and the truth as marks on them."""
-    result = labels.mask if isinstance(labels, Found) else as_mask(labels, "result")
-    marks = truth_marks(truth, result_grid(labels, truth), ignore)
-    searched = labels.searched if isinstance(labels, Found) else None
-    return result, marks if searched is None else marks * searched
+def class_numbers(names: Sequence[str], classes: Sequence[str]) -> list[int]:
+    """Find each name's number among `classes`, or 0."""
+    numbers = {folded_name(name): number for number, name in enumerate(classes, 1)}
+    return [numbers.get(folded_name(name), 0) for name in names]
 
 
-def _plainly_alike(labels: Any, truth: Any, ignore: Any) -> bool:
-    return (
-        not isinstance(truth, Annotations)
-        and np.shape(labels) == np.shape(truth)
-        and np.ndim(ignore) == 0
-    )
-
-
-def _counted(pieces: Iterable[tuple[Array, Array]]) -> Scores:
-    totals = np.zeros(4, np.int64)
-    for result, marks in pieces:
-        marked, inside, outside = result.astype(bool, copy=False), marks > 0, marks < 0
-        totals += [
-            np.count_nonzero(a) for a in (marked & inside, marked & outside, inside, outside)
-        ]
-    hits, alarms, true, rest = totals.tolist()
-    return Scores(hits, alarms, true - hits, rest - alarms)
+def merge_names(first: Sequence[str], second: Sequence[str]) -> tuple[str, ...]:
+    """List the names in either, each once, and as first spelt."""
+    spellings: dict[str, str] = {}
+    for name in (*first, *second):
+        spellings.setdefault(folded_name(name), name)
+    return tuple(spellings.values())
 
 
 def _ratio(part: int, rest: int) -> float:
     return part / (part + rest) if part + rest else math.nan
-
-
-@kernel
-def _overlaps(labels: Array, true_labels: Array, marks: Array, ours: Array, true: Array) -> None:
-    """For each region, count its wrong pixels in column 0 and its right ones in column 1."""
-    start = 0
-    for i in range(1, len(labels) + 1):
-        if (
-            i == len(labels)
-            or labels[i] != labels[start]
-            or marks[i] != marks[start]
-            or true_labels[i] != true_labels[start]
-        ):
-            if marks[start] != 0:
-                ours[labels[start], int(marks[start] > 0)] += i - start
-                true[true_labels[start], int(labels[start] > 0)] += i - start
-            start = i

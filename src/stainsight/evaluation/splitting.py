@@ -1,7 +1,5 @@
 """Parting nests that touch. A cut is marks of −1, so it is undone and saved like any edit."""
 
-from typing import Any
-
 import cv2
 import numpy as np
 import shapely
@@ -10,7 +8,7 @@ from stainsight.analysis.found import Found
 from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError
 from stainsight.core.grid import Grid, resample_labels
-from stainsight.evaluation.distances import as_line
+from stainsight.evaluation.distances import Line, as_line
 from stainsight.regions.pixel_runs import Runs
 
 DEFAULT_NECK = 0.6
@@ -55,7 +53,7 @@ def split_necks(found: Found, neck: float = DEFAULT_NECK) -> Array:
     return marks
 
 
-def split_along(found: Found, line: Any) -> Array:
+def split_along(found: Found, line: Line) -> Array:
     """Cut the regions that a stroke crosses.
 
     Parameters
@@ -77,8 +75,8 @@ def split_along(found: Found, line: Any) -> Array:
     return stroke_cut(found.class_map, found.grid, line)
 
 
-def stroke_cut(class_map: Array, grid: Grid, line: Any) -> Array:
-    """As `split_along`, for regions that have no maps."""
+def stroke_cut(class_map: Array, grid: Grid, line: Line) -> Array:
+    """Do as `split_along` does, for regions that have no maps."""
     stroke = shapely.LineString(grid.from_image(as_line(line, "stroke")))
     drawn = np.zeros(grid.shape, np.uint8)
     for part in shapely.get_parts(

@@ -1,19 +1,18 @@
 """Ground truth and picked areas from other layers, brought to an image through the world."""
 
 from collections.abc import Callable
-from functools import cached_property
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import shapely
-from napari.layers import Points, Shapes
+from napari import Viewer
+from napari.layers import Layer, Points, Shapes
 
 from stainsight.core.arrays import Array
-from stainsight.core.errors import StainsightError, naming
-from stainsight.core.grid import Grid, warp_labels
-from stainsight.evaluation.agreement import Side, laid
-from stainsight.evaluation.truth_files import read_outlines
+from stainsight.core.grid import Grid
+from stainsight.evaluation.truth import Truth, read_outlines
 from stainsight.io.orientation import fit_truth
 from stainsight.napari.source import Source
 from stainsight.regions.annotations import UNCLASSIFIED, Annotations, Outline
@@ -21,65 +20,35 @@ from stainsight.regions.choice import ClassChoice
 from stainsight.regions.shapes import ShapeBuilder
 from stainsight.workflows.case import Case
 
-Truth = Callable[[Grid], Array]
 _PICK_RADIUS = 1.5
 
 
-class Outlined:
-    """A mask or annotations of one image, from a file or a layer. A worker may read it."""
-
-    def __init__(self, read: Callable[[], Any], name: str, to_mask: Array | None = None) -> None:
-        """`to_mask` takes the image's indices to a mask's, unless the mask covers the image."""
-        self._read, self._name, self._to_mask = read, name, to_mask
-
-    @cached_property
-    def content(self) -> Array | Annotations:
-        return self._read()
-
-    def check(self, choice: ClassChoice) -> None:
-        """Ask which classes count, if that is unclear. One image may lack a chosen class."""
-        with naming(self._name):
-            choice.check_clear(self.content)
-
-    def side(self, choice: ClassChoice, grid: Grid) -> Side:
-        """The chosen classes, on a grid."""
-        with naming(self._name):
-            if self._to_mask is None or isinstance(self.content, Annotations):
-                return laid(self.content, choice, grid)
-            own = laid(self.content, choice, Grid(self.content.shape[:2]))
-            marks = warp_labels(own.marks, self._to_mask @ grid.affine, grid.shape)
-            if not marks.any():
-                raise StainsightError("It lies wholly off the image, or all of it is ignored.")
-            return Side(marks, own.classes)
+def file_truth(path: Path, case: Case) -> Truth:
+    """Take a file, to be read once on a worker. A mask covers the image, at any resolution."""
+    return Truth(cache(lambda: read_outlines(path, case.grid, case.file)[0]), name=path.name)
 
 
-def file_outlines(path: Path, case: Case) -> Outlined:
-    """A file, which is read when it is needed. A mask covers the image, at any resolution."""
-    return Outlined(lambda: read_outlines(path, case.grid, case.file)[0], path.name)
-
-
-def layer_outlines(layer: Any, source: Source, viewer: Any) -> Outlined:
-    """A copy of a layer as it is now.
+def copy_truth(layer: Layer, source: Source, viewer: Viewer) -> Truth:
+    """Copy a layer as it is now.
 
     A mask that nobody has placed covers the image, as a file does, whatever size it is drawn at.
     """
     content = layer_content(layer, source, viewer)
+    truth = Truth(content, name=layer.name)
     if isinstance(content, Annotations):
-        return Outlined(lambda: content, layer.name)
+        return truth
     plane = Source.in_view(layer, viewer)
     to_world, image_to_world = plane.to_world(), source.to_world()
-    in_own_pixels = np.allclose(to_world, np.eye(3)) and plane.shape == source.shape
-    if np.allclose(to_world, image_to_world) or in_own_pixels:
-        return Outlined(lambda: content, layer.name)
+    in_image_pixels = np.allclose(to_world, np.eye(3)) and plane.shape == source.shape
+    if np.allclose(to_world, image_to_world) or in_image_pixels:
+        return truth
     turned = content.shape[:2] == plane.shape[::-1]  # to fit an EXIF rotation
-    own = Grid(plane.shape[::-1] if turned else plane.shape).resized(content.shape)
-    return Outlined(
-        lambda: content, layer.name, np.linalg.inv(to_world @ own.affine) @ image_to_world
-    )
+    grid = Grid(plane.shape[::-1] if turned else plane.shape).resized(content.shape)
+    return replace(truth, to_mask=np.linalg.inv(to_world @ grid.affine) @ image_to_world)
 
 
-def layer_content(layer: Any, source: Source, viewer: Any) -> Array | Annotations:
-    """A copy of what a layer marks: its outlines on the source's pixels, or its mask."""
+def layer_content(layer: Layer, source: Source, viewer: Viewer) -> Array | Annotations:
+    """Copy what a layer marks: its outlines on the source's pixels, or its mask."""
     if isinstance(layer, Shapes | Points):
         return shapes_as_annotations(layer, source, viewer)
     levels = layer.data if layer.multiscale else [layer.data]
@@ -90,16 +59,18 @@ def layer_content(layer: Any, source: Source, viewer: Any) -> Array | Annotation
     return fit_truth(mask, source.path, plane.path) if plane.path else mask
 
 
-def layer_truth(layer: Any, choice: ClassChoice, source: Source, viewer: Any) -> Truth:
+def layer_truth(
+    layer: Layer, choice: ClassChoice, source: Source, viewer: Viewer
+) -> Callable[[Grid], Array]:
     """Read a layer now, for a worker to lay on a grid later as the classes of `choice`."""
-    outlined = layer_outlines(layer, source, viewer)
-    return lambda grid: outlined.side(choice, grid).marks.clip(max=len(choice.classes))
+    truth = copy_truth(layer, source, viewer)
+    return lambda grid: replace(truth, choice=choice).marks(grid).clip(max=len(choice.classes))
 
 
 def shapes_as_annotations(
-    layer: Any, source: Source | None = None, viewer: Any = None
+    layer: Layer, source: Source | None = None, viewer: Viewer | None = None
 ) -> Annotations:
-    """Areas in the source's pixels, or the layer's own. A point is the few pixels around it."""
+    """Convert shapes to the source's pixels, if there is one. A point is the pixels around it."""
     matrix = np.eye(3)
     if source is not None:
         matrix = (
@@ -121,7 +92,7 @@ def shapes_as_annotations(
     return Annotations(tuple(outline for outline in outlines if outline.geometry.area > 0))
 
 
-def _area(xy: Array, kind: str, builder: ShapeBuilder) -> Any:
+def _area(xy: Array, kind: str, builder: ShapeBuilder) -> shapely.Geometry:
     if kind == "point":
         return shapely.Point(xy[0]).buffer(_PICK_RADIUS)
     if kind == "ellipse":

@@ -2,10 +2,10 @@
 
 import re
 import weakref
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from napari.layers import Image, Labels, Shapes
+from napari.layers import Image, Labels, Layer, Shapes
 
 from stainsight.cohorts.inputs import shared_name
 from stainsight.napari.source import Source, is_tissue, own_metadata
@@ -18,9 +18,9 @@ class Owners:
     """
 
     def __init__(self) -> None:
-        self._owners: weakref.WeakKeyDictionary[Any, _Owner] = weakref.WeakKeyDictionary()
+        self._owners: weakref.WeakKeyDictionary[Layer, _Owner] = weakref.WeakKeyDictionary()
 
-    def note(self, layers: Any, current: Source | None) -> None:
+    def note(self, layers: Sequence[Layer], current: Source | None) -> None:
         """Settle whom new layers belong to. With no `current` image, it is the one below them."""
         images = [layer for layer in layers if _is_photograph(layer)]
         below = current or (Source(images[0]) if images else None)
@@ -37,27 +37,31 @@ class Owners:
                 elif known is None and below is not None:
                     self._owners[layer] = _Owner(below, layer, by_name=False)
 
-    def layers(self, layers: Any, source: Source) -> tuple[list[Any], list[Any]]:
-        """The layers that could be an image's truth, likeliest first; and those of other images."""
-        masks = [
-            own for own in reversed(layers) if _could_be_truth(own) and own is not source.layer
-        ]
-        mine = [own for own in masks if own not in self._owners or self._owners[own].is_of(source)]
-        mine.sort(key=lambda own: not (own in self._owners and self._owners[own].by_name))
-        return mine, [own for own in masks if own not in mine]
+    def layers(self, layers: Sequence[Layer], source: Source) -> tuple[list[Layer], list[Layer]]:
+        """List the layers that could be an image's truth, likeliest first, and other images'."""
+        mine: list[Layer] = []
+        others: list[Layer] = []
+        for layer in reversed(layers):
+            if _could_be_truth(layer) and layer is not source.layer:
+                owner = self._owners.get(layer)
+                (mine if owner is None or owner.is_of(source) else others).append(layer)
+        mine.sort(key=lambda layer: not (layer in self._owners and self._owners[layer].by_name))
+        return mine, others
 
-    def options(self, layers: Any, source: Source | None) -> list[tuple[str, Any]]:
-        """For a chooser: the image's own layers, then "" for none, then other images' layers."""
+    def options(
+        self, layers: Sequence[Layer], source: Source | None
+    ) -> list[tuple[str, Layer | str]]:
+        """Fill a chooser: the image's own layers, then "" for none, then other images' layers."""
         mine, others = self.layers(layers, source) if source else ([], [])
         return [
-            *((own.name, own) for own in mine),
+            *((layer.name, layer) for layer in mine),
             ("–", ""),
-            *((f"{own.name} (another image's)", own) for own in others),
+            *((f"{layer.name} (another image's)", layer) for layer in others),
         ]
 
 
 class _Owner:
-    def __init__(self, source: Source, mask: Any, *, by_name: bool) -> None:
+    def __init__(self, source: Source, mask: Layer, *, by_name: bool) -> None:
         self._image, self.by_name = weakref.ref(source.layer), by_name
         # A flat mask says nothing of a stack's other planes.
         self._plane = source.plane if mask.ndim == 2 else ()
@@ -66,15 +70,15 @@ class _Owner:
         return self._image() is source.layer and self._plane in ((), source.plane)
 
 
-def _is_photograph(layer: Any) -> bool:
+def _is_photograph(layer: Layer) -> bool:
     return "role" not in own_metadata(layer) and is_tissue(layer)
 
 
-def _could_be_truth(layer: Any) -> bool:
+def _could_be_truth(layer: Layer) -> bool:
     is_ours = "role" in own_metadata(layer)
     return isinstance(layer, Labels | Shapes | Image) and not is_ours and not is_tissue(layer)
 
 
-def _name(layer: Any) -> str:
+def _name(layer: Layer) -> str:
     """napari adds " [1]" to a name that is taken."""
     return shared_name(Path(re.sub(r" \[\d+\]$", "", layer.name) + ".png"))

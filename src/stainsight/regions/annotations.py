@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import shapely
@@ -34,7 +34,7 @@ class Outline:
     """
 
     name: str
-    geometry: Any
+    geometry: shapely.Geometry
     title: str = ""
     colour: str | None = None
     measurements: Mapping[str, float] = field(default_factory=dict, hash=False)
@@ -66,7 +66,7 @@ class Annotations:
     @property
     def colours(self) -> dict[str, str]:
         """The `#rrggbb` of each class that the file gave one."""
-        return {own.name: own.colour for own in self.outlines if own.colour}
+        return {outline.name: outline.colour for outline in self.outlines if outline.colour}
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -91,34 +91,34 @@ class Annotations:
         `within` names the class that marks the annotated area, and `ignore` one to leave out.
         `missing_ok` allows a class that this image lacks.
         """
-        annotated = None if within is None else self._named([within], missing_ok=False)
-        ignored = () if ignore is None else self._named([ignore], missing_ok=True)
+        annotated = None if within is None else self._find([within], missing_ok=False)
+        ignored = () if ignore is None else self._find([ignore], missing_ok=True)
         if names is None:
             special = {outline.name for outline in (*(annotated or ()), *ignored)}
             kept = tuple(outline for outline in self.outlines if outline.name not in special)
         else:
-            kept = self._named([names] if isinstance(names, str) else list(names), missing_ok)
+            kept = self._find([names] if isinstance(names, str) else list(names), missing_ok)
         chosen = self.chosen or names is not None
         return replace(self, outlines=kept, chosen=chosen, annotated=annotated, ignored=ignored)
 
     def shifted(self, x: float, y: float) -> "Annotations":
-        """The same outlines, moved."""
+        """Move the outlines."""
         return self.transformed(np.array([[1, 0, x], [0, 1, y]]))
 
     def transformed(self, matrix: Array) -> "Annotations":
-        """The same outlines under an affine map of (x, y), given as 2×3 or 3×3."""
+        """Apply an affine map of (x, y) to the outlines, given as 2×3 or 3×3."""
         terms = [*matrix[:2, :2].ravel(), *matrix[:2, 2]]
 
-        def moved(outlines: Sequence[Outline]) -> tuple[Outline, ...]:
+        def move(outlines: Sequence[Outline]) -> tuple[Outline, ...]:
             return tuple(replace(o, geometry=affine_transform(o.geometry, terms)) for o in outlines)
 
-        annotated = self.annotated and moved(self.annotated)
+        annotated = self.annotated and move(self.annotated)
         return replace(
-            self, outlines=moved(self.outlines), annotated=annotated, ignored=moved(self.ignored)
+            self, outlines=move(self.outlines), annotated=annotated, ignored=move(self.ignored)
         )
 
     def rasterize(self, shape: Sequence[int], grid: Grid | None = None) -> Array:
-        """A boolean mask by pixel centres. `grid` places the array if it is not the whole image."""
+        """Fill a boolean mask by pixel centres. `grid` places it, if it is not the whole image."""
         if len(self.classes) > 1 and not self.chosen:
             raise StainsightError(
                 f"There are several classes: {', '.join(self.classes)}. Choose which are RoI."
@@ -130,7 +130,7 @@ class Annotations:
         return self._fill(self.outlines, place)
 
     def marks(self, grid: Grid) -> Array:
-        """Int8 over a whole image: +1 RoI, −1 not RoI, 0 ignored or outside the annotated area."""
+        """Mark a whole image, as int8: +1 RoI, −1 not RoI, 0 ignored or not annotated."""
         marks = np.where(self.rasterize(grid.shape, grid), np.int8(1), np.int8(-1))
         if self.outlines:
             self._check_on_image(grid)
@@ -140,7 +140,7 @@ class Annotations:
             marks *= ~self._fill(self.ignored, grid)
         return marks
 
-    def _named(self, names: list[str], missing_ok: bool) -> tuple[Outline, ...]:
+    def _find(self, names: list[str], missing_ok: bool) -> tuple[Outline, ...]:
         present = {folded_name(name) for name in self.classes}
         missing = [name for name in names if folded_name(name) not in present]
         if missing and not missing_ok:
@@ -149,14 +149,14 @@ class Annotations:
         wanted = {folded_name(name) for name in names}
         return tuple(outline for outline in self.outlines if folded_name(outline.name) in wanted)
 
-    def _own_frame(self, grid: Grid) -> Grid:
+    def _in_frame(self, grid: Grid) -> Grid:
         return grid.from_scan_origin() if self.from_scan_origin else grid
 
     def _fill(self, outlines: Sequence[Outline], grid: Grid) -> Array:
-        return fill_polygons([outline.geometry for outline in outlines], self._own_frame(grid))
+        return fill_polygons([outline.geometry for outline in outlines], self._in_frame(grid))
 
     def _check_on_image(self, grid: Grid) -> None:
-        corners = self._own_frame(grid).to_image(np.array([(0, 0), grid.shape[::-1]]))
+        corners = self._in_frame(grid).to_image(np.array([(0, 0), grid.shape[::-1]]))
         geometries = [outline.geometry for outline in self.outlines]
         if not shapely.intersects(shapely.box(*corners.ravel()), geometries).any():
             x, y = shapely.total_bounds(geometries)[:2]
@@ -168,12 +168,12 @@ class Annotations:
 
 
 def class_from_title(title: str) -> str:
-    """The class of an outline that has only a name, unless a program made that name up."""
+    """Take an outline's name for its class, unless a program made that name up."""
     return UNCLASSIFIED if _SERIAL_NAME.fullmatch(title.strip()) else title.strip()
 
 
 def first_plane(items: Sequence[Item], planes: Sequence[tuple[int, int] | None]) -> list[Item]:
-    """Of outlines drawn on a stack, those on its first plane, or on the only one that has any.
+    """Keep the outlines on a stack's first plane, or on the only one that has any.
 
     A plane is a (depth, time) counted from 0, or None for an outline that is on all of them.
     """
@@ -186,7 +186,7 @@ def first_plane(items: Sequence[Item], planes: Sequence[tuple[int, int] | None])
     return [item for item, plane in zip(items, planes, strict=True) if plane in kept]
 
 
-def with_holes(outlines: Sequence[Outline], holes: Sequence[Any]) -> list[Outline]:
+def with_holes(outlines: Sequence[Outline], holes: Sequence[shapely.Geometry]) -> list[Outline]:
     """Cut holes from the outlines around them. An island inside a hole stays."""
     tree = shapely.STRtree(holes)
     result = []

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
@@ -18,14 +18,16 @@ from stainsight.regions.mask_values import (
     numbers_objects,
     value_key,
 )
-from stainsight.regions.truth import IGNORED as IGNORED
 from stainsight.regions.truth import class_marks, truth_marks
+
+_Classed: TypeAlias = Array | Annotations | tuple[str, ...]  # a result gives its classes' names
 
 EVERY_CLASS = "all"
 BACKGROUND = ("0", "#000000")
 # Programs write "on" in a binary mask in any of these ways.
 _ON = ("1", "255", "65535", "#ffffff")
-_MOST_LISTED = 16
+_MOST_LISTED, _MOST_OFFERED = 16, 64
+_IGNORED = 2  # in what `apply` makes of a mask
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class ClassChoice:
         """The names of the classes that `marks` numbers from 1."""
         if not isinstance(self.roi, Mapping):
             return (ONE_CLASS[0].name,)
-        return tuple(own.name for own in as_classes(dict.fromkeys(self.roi.values())))
+        return tuple(named.name for named in as_classes(dict.fromkeys(self.roi.values())))
 
     @property
     def listed(self) -> tuple[str, ...]:
@@ -81,10 +83,7 @@ class ClassChoice:
             If a mask has several colours, and none is chosen.
         """
         if isinstance(truth, Annotations):
-            names = None if self.roi is None else list(self.listed)
-            if self._takes_all:
-                names = _contents(truth, self._special, judge=False).candidates
-            return truth.select(names, within=self.within, ignore=self.ignore, missing_ok=True)
+            return self.select(truth)
         values, coloured = mask_values(truth)
         if self.roi is not None and not self._takes_all:
             inside = np.isin(values, [key_value(key, coloured) for key in self.listed])
@@ -95,10 +94,17 @@ class ClassChoice:
                 raise _ask("The mask has several colours", [value_key(c, True) for c in colours])
         mask = inside.astype(np.uint8)
         if self.within is not None:
-            mask[~inside & (values != key_value(self.within, coloured))] = IGNORED
+            mask[~inside & (values != key_value(self.within, coloured))] = _IGNORED
         if self.ignore is not None:
-            mask[values == key_value(self.ignore, coloured)] = IGNORED
+            mask[values == key_value(self.ignore, coloured)] = _IGNORED
         return mask
+
+    def select(self, truth: Annotations) -> Annotations:
+        """Keep the chosen outlines, of which this image may lack some."""
+        names = None if self.roi is None else self.listed
+        if self._takes_all:
+            names = tuple(_contents(truth, self._special).candidates)
+        return truth.select(names, within=self.within, ignore=self.ignore, missing_ok=True)
 
     def marks(self, truth: Array | Annotations, grid: Grid) -> Array:
         """Lay the chosen classes on a result's pixels.
@@ -114,14 +120,14 @@ class ClassChoice:
         int8 array of `grid.shape`
             0 left out, −1 none of the classes, k for `classes[k - 1]`.
         """
-        signs = truth_marks(self.apply(truth), grid, IGNORED)
+        signs = truth_marks(self.apply(truth), grid, _IGNORED)
         if not isinstance(self.roi, Mapping):
             return signs
         classes = self.classes
         numbers = {key: classes.index(name) + 1 for key, name in self.roi.items()}
         return np.where(signs > 0, class_marks(truth, grid, numbers), signs)
 
-    def check(self, truths: Iterable[Any]) -> None:
+    def check(self, truths: Iterable[Array | Annotations]) -> None:
         """Make sure that this choice says what the truth is, over a whole set of images.
 
         One image may lack a class, but a class that none has is a slip.
@@ -137,18 +143,18 @@ class ClassChoice:
             If a chosen class is nowhere, or there are several and none is chosen. The message
             lists the classes that there are.
         """
-        contents = [_contents(truth, self._special, self.roi is None) for truth in truths]
+        contents = [_contents(truth, self._special, judge=self.roi is None) for truth in truths]
         if contents:
             self._check_present(contents)
             self._check_clear(contents)
 
-    def check_clear(self, truth: Any) -> None:
-        """As `check` for one image of a set, which may lack a chosen class."""
+    def check_clear(self, truth: Array | Annotations) -> None:
+        """Run `check` on one image of a set, which may lack a chosen class."""
         if self.roi is None:
             self._check_clear([_contents(truth, self._special, judge=True)])
 
     def for_sides(
-        self, firsts: Iterable[Any], seconds: Iterable[Any]
+        self, firsts: Iterable[_Classed], seconds: Iterable[_Classed]
     ) -> tuple["ClassChoice", "ClassChoice"]:
         """Share this choice between two sets of outlines that may name their classes differently.
 
@@ -169,23 +175,25 @@ class ClassChoice:
         StainsightError
             As `check` does.
         """
-        first = [_contents(own, (), judge=True) for own in firsts]
-        second = [_contents(own, self._special, self.roi is None) for own in seconds]
+        first = [_contents(truth, judge=True) for truth in firsts]
+        second = [_contents(truth, self._special, judge=self.roi is None) for truth in seconds]
         if not first or not second:
             return self, self
-        binary = all(set(own.candidates) <= set(_ON) for own in first if own.coloured is not None)
+        binary = all(
+            set(truth.candidates) <= set(_ON) for truth in first if truth.coloured is not None
+        )
         # A result's labels may number just two regions. Unless classes are chosen, they are ids.
-        all_numbered = all(own.objects or len(own.candidates) < 2 for own in first)
+        all_numbered = all(truth.objects or len(truth.candidates) < 2 for truth in first)
         unasked = all_numbered and self.roi is None
-        numbered = any(own.objects for own in first) and (unasked or not _rival_classes(first))
-        plain = all(own.coloured is not None for own in first) and (
+        numbered = any(truth.objects for truth in first) and (unasked or not _rival_classes(first))
+        plain = all(truth.coloured is not None for truth in first) and (
             numbered or (binary and not isinstance(self.roi, Mapping))
         )
         self._check_present(second if plain else first + second)
         sides = ClassChoice() if plain else self._part(first, second), self._part(second, first)
         if not (plain and numbered):
             with naming("The first outlines"):
-                sides[0]._check_clear([own.without(sides[0]._special) for own in first])
+                sides[0]._check_clear([truth.without(sides[0]._special) for truth in first])
         sides[1]._check_clear(second)
         return sides
 
@@ -193,13 +201,13 @@ class ClassChoice:
         """What of this choice one side holds."""
 
         def held(key: str | None, among: Sequence[_Contents] = side) -> bool:
-            return key is not None and any(own.holds(key) for own in among)
+            return key is not None and any(truth.holds(key) for truth in among)
 
-        named = all(own.coloured is None for own in side)
+        named = all(truth.coloured is None for truth in side)
         roi = self.roi
         if named and isinstance(roi, Mapping):  # outlines may bear our names already
             roi = {name: name for name in roi.values()} | dict(roi)
-        candidates = {key for own in side for key in own.candidates if key not in _ON}
+        candidates = {key for truth in side for key in truth.candidates if key not in _ON}
         # A side whose classes the other side has too is only lacking the chosen one.
         same_names = any(held(key, other) for key in candidates)
         if not (self._takes_all or same_names or any(map(held, ClassChoice(roi).listed))):
@@ -209,8 +217,8 @@ class ClassChoice:
 
     def _check_present(self, contents: Sequence["_Contents"]) -> None:
         for key in (*self.listed, *self._special):
-            if not any(own.holds(key) for own in contents):
-                there = _listed([name for own in contents for name in own.keys]) or "none"
+            if not any(truth.holds(key) for truth in contents):
+                there = _list_keys([name for truth in contents for name in truth.keys]) or "none"
                 raise StainsightError(f"The truth has no class {key!r}. Its classes are: {there}.")
 
     def _check_clear(self, contents: Sequence["_Contents"]) -> None:
@@ -229,7 +237,7 @@ class ClassChoice:
 def typed_choice(
     text: str, ignore: str | None = None, within: str | None = None, *, apart: bool = False
 ) -> ClassChoice:
-    """`A,B` makes one RoI of two classes. `1=tumour,2=stroma`, or `apart`, keeps them apart."""
+    """Parse a choice. `A,B` makes one RoI; `1=tumour,2=stroma`, or `apart`, keeps them apart."""
     names = named_classes(text)
     if not (apart or "=" in text):
         return ClassChoice(list(names) or None, ignore, within)
@@ -239,22 +247,22 @@ def typed_choice(
 
 
 def named_classes(text: str) -> dict[str, str]:
-    """`1=tumour, Stroma` as each key's name. A key with no name keeps its own."""
+    """Parse `1=tumour, Stroma` as each key's name. A key with no name keeps its own."""
     pairs = [item.partition("=") for item in text.split(",") if item.strip()]
     return {key.strip(): name.strip() or key.strip() for key, _, name in pairs}
 
 
-def class_keys(truth: Array | Annotations, most: int = 64) -> list[str]:
-    """The first few classes of a truth, its background included."""
-    return _contents(truth, (), judge=False).keys[: most + 1]
+def class_keys(truth: Array | Annotations) -> list[str]:
+    """List the first few classes of a truth, its background included."""
+    return _contents(truth).keys[: _MOST_OFFERED + 1]
 
 
-def class_names(truth: Array | Annotations, most: int = 64) -> list[str]:
-    """The classes that a `ClassChoice` could name. Of a mask's instance ids, the first few."""
-    keys = _contents(truth, (), judge=False).keys
+def class_names(truth: Array | Annotations) -> list[str]:
+    """List the classes that a `ClassChoice` could name; of a mask's ids, the first few."""
+    keys = _contents(truth).keys
     if isinstance(truth, Annotations):
         return keys
-    return [key for key in keys if key not in BACKGROUND][:most]
+    return [key for key in keys if key not in BACKGROUND][:_MOST_OFFERED]
 
 
 @dataclass(frozen=True)
@@ -266,7 +274,7 @@ class _Contents:
     coloured: bool | None = None  # None for annotations
     objects: bool = False  # whether its values number objects
 
-    def holds(self, key: Any) -> bool:
+    def holds(self, key: str) -> bool:
         return self._spelling(key) is not None
 
     def without(self, keys: Sequence[str]) -> "_Contents":
@@ -274,10 +282,10 @@ class _Contents:
         gone = {self._spelling(key) for key in keys}
         return replace(self, candidates=[key for key in self.candidates if key not in gone])
 
-    def _spelling(self, key: Any) -> str | None:
+    def _spelling(self, key: str) -> str | None:
         """How a class is written in `keys`, if it is there."""
         if self.coloured is None:
-            return next((own for own in self.keys if folded_name(own) == folded_name(key)), None)
+            return next((name for name in self.keys if folded_name(name) == folded_name(key)), None)
         try:
             written = value_key(key_value(key, self.coloured), self.coloured)
         except StainsightError:  # a name, which another file of the set may hold
@@ -285,7 +293,7 @@ class _Contents:
         return written if written in self.keys else None
 
 
-def _contents(truth: Any, special: Sequence[str], judge: bool) -> _Contents:
+def _contents(truth: _Classed, special: Sequence[str] = (), *, judge: bool = False) -> _Contents:
     """Telling objects from classes takes time, so it is done only to `judge`."""
     if isinstance(truth, Annotations | tuple):
         names = list(truth.classes if isinstance(truth, Annotations) else truth)
@@ -303,34 +311,34 @@ def _rival_classes(contents: Sequence[_Contents]) -> list[str]:
     """The classes that someone must choose among; none if the truth is plain."""
     names = {
         folded_name(name): name
-        for own in contents
-        if own.coloured is None
-        for name in own.candidates
+        for truth in contents
+        if truth.coloured is None
+        for name in truth.candidates
     }
     if len(names) > 1:
         return sorted(names.values())
-    masks = [own for own in contents if own.coloured is not None]
-    several = [own for own in masks if len(own.candidates) > 1 and not own.objects]
+    masks = [mask for mask in contents if mask.coloured is not None]
+    several = [mask for mask in masks if len(mask.candidates) > 1 and not mask.objects]
     # Two values may be objects or classes, wherever they lie. Only other masks can tell which.
-    surely_objects = sum(own.objects and len(own.candidates) > 2 for own in masks)
+    surely_objects = sum(mask.objects and len(mask.candidates) > 2 for mask in masks)
     if surely_objects > len(several):
         return []
-    two_blobs = any(own.objects for own in masks) and not surely_objects
+    two_blobs = any(mask.objects for mask in masks) and not surely_objects
     kinds = {
-        "1" if key in _ON else key for own in masks if not own.objects for key in own.candidates
+        "1" if key in _ON else key for mask in masks if not mask.objects for key in mask.candidates
     }
     if several or two_blobs or len(kinds) > 1:
-        return [key for own in masks for key in own.candidates]
+        return [key for mask in masks for key in mask.candidates]
     return []
 
 
 def _ask(finding: str, keys: Iterable[str]) -> StainsightError:
     return UnclearClassesError(
-        f"{finding}: {_listed(keys)}. Choose the classes that are RoI, or “{EVERY_CLASS}”."
+        f"{finding}: {_list_keys(keys)}. Choose the classes that are RoI, or “{EVERY_CLASS}”."
     )
 
 
-def _listed(keys: Iterable[str]) -> str:
+def _list_keys(keys: Iterable[str]) -> str:
     ordered = sorted(set(keys), key=lambda key: (len(key) if key.isdigit() else 0, key))
     more = len(ordered) - _MOST_LISTED
     return ", ".join(ordered[:_MOST_LISTED]) + (f" and {more} more" if more > 0 else "")

@@ -5,7 +5,6 @@ Along pixel edges, a circle's outline is 27% too long.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import shapely
@@ -48,7 +47,7 @@ class Contours:
         return cls(ids, grid.to_image(points[kept]), ring.repeat(2)[kept], owner, pixel)
 
     @cached_property
-    def lines(self) -> Any:
+    def lines(self) -> Array:
         """One shapely MultiLineString a region."""
         if not len(self.points):
             return np.empty(0, object)
@@ -62,11 +61,11 @@ class Contours:
         return shapely.multilinestrings(smooth[order], indices=self.owner[order])
 
     def perimeters(self) -> Array:
-        """Each region's."""
+        """Measure each region's outline."""
         return shapely.length(self.lines)
 
     def diameters(self) -> Array:
-        """Each region's two points that lie farthest apart: (regions, 2, 2)."""
+        """Find each region's two points that lie farthest apart: (regions, 2, 2)."""
         corners, region = shapely.get_coordinates(
             shapely.convex_hull(self.lines), return_index=True
         )
@@ -74,8 +73,8 @@ class Contours:
             _farthest_pairs(corners, np.searchsorted(region, range(len(self.lines) + 1)))
         ]
 
-    def nearest(self, geometry: Any) -> Array:
-        """Each region's shortest way to a geometry, from its outline: (regions, 2, 2)."""
+    def nearest(self, geometry: shapely.Geometry) -> Array:
+        """Find each region's shortest way to a geometry, from its outline: (regions, 2, 2)."""
         shapely.prepare(geometry)  # indexes its segments
         ways = shapely.get_coordinates(shapely.shortest_line(geometry, self.lines))
         return ways.reshape(-1, 2, 2)[:, ::-1].copy()

@@ -1,9 +1,8 @@
 """What the pixels of a mask say: numbers or colours, and classes or one id an object."""
 
-from typing import Any
-
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stainsight.core.arrays import Array, as_mask, to_rgb
 from stainsight.core.errors import StainsightError
@@ -17,8 +16,8 @@ _SHARED_BORDER = 0.3
 _MANY_OBJECTS = 32
 
 
-def mask_values(pixels: Any) -> tuple[Array, bool]:
-    """One number a pixel, and whether those are packed colours. Transparent pixels are 0."""
+def mask_values(pixels: ArrayLike) -> tuple[Array, bool]:
+    """Make one number a pixel, and say whether those are packed colours. Transparent is 0."""
     pixels = np.asarray(pixels)
     if pixels.ndim == 3 and 0 < pixels.shape[2] <= 4:
         if pixels.shape[2] in (2, 4):
@@ -30,8 +29,8 @@ def mask_values(pixels: Any) -> tuple[Array, bool]:
     return as_mask(pixels, "mask"), False
 
 
-def key_value(key: Any, coloured: bool) -> float:
-    """The pixel value that a number or `#rrggbb` names. A grey may be written either way."""
+def key_value(key: object, coloured: bool) -> float:
+    """Parse the pixel value that a number or `#rrggbb` names. A grey may be written either way."""
     text = str(int(key) if isinstance(key, bool | np.bool_) else key).strip()
     try:
         if not text.startswith("#"):
@@ -47,18 +46,18 @@ def key_value(key: Any, coloured: bool) -> float:
 
 
 def value_key(value: float, coloured: bool) -> str:
-    """A pixel value as a user would write it."""
+    """Write a pixel value as a user would."""
     return f"#{int(value):06x}" if coloured else f"{value:.17g}"
 
 
 def distinct_values(values: Array) -> Array:
-    """Sorted. Each value starts a run somewhere, and there are far fewer runs than pixels."""
+    """List the values, sorted. Each starts a run, and there are far fewer runs than pixels."""
     starts = values[:, 1:][values[:, 1:] != values[:, :-1]]
     return np.unique(np.concatenate([values[:, 0], starts]))
 
 
 def numbers_objects(values: Array) -> bool:
-    """Whether a mask of several non-zero values gives each object an id, instead of a class."""
+    """Tell whether a mask of several non-zero values gives each object an id, not a class."""
     count = np.count_nonzero(distinct_values(values))
     shared, with_background = _borders(values)
     if count < 2 or not (with_background or count > _MANY_OBJECTS):

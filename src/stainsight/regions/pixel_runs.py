@@ -26,16 +26,16 @@ class Runs:
         return cls(labels.shape, ids, region, row, start, stop)
 
     def areas(self) -> Array:
-        """Each region's, in pixels."""
+        """Measure each region's area, in pixels."""
         return self._total(self.stop - self.start)
 
     def centres(self) -> Array:
-        """Each region's (x, y), from the array's corner."""
+        """Find each region's (x, y), from the array's corner."""
         sums = (self.stop**2 - self.start**2) / 2, (self.stop - self.start) * (self.row + 0.5)
-        return np.column_stack([self._total(own) for own in sums]) / self.areas()[:, None]
+        return np.column_stack([self._total(axis) for axis in sums]) / self.areas()[:, None]
 
     def boxes(self) -> tuple[Array, Array]:
-        """Each region's (left, top) and (right, bottom)."""
+        """Find each region's (left, top) and (right, bottom)."""
         low, high = np.full((2, len(self.ids)), np.inf), np.zeros((2, len(self.ids)))
         for axis, ends in enumerate(((self.start, self.stop), (self.row, self.row + 1))):
             np.minimum.at(low[axis], self.region, ends[0].astype(float))
@@ -43,18 +43,18 @@ class Runs:
         return low.T, high.T
 
     def first_pixels(self) -> tuple[Array, Array]:
-        """The row and column of one pixel of each region."""
+        """Find the row and column of one pixel of each region."""
         first = np.unique(self.region, return_index=True)[1]
         return self.row[first], self.start[first]
 
     def means(self, plane: Array) -> Array:
-        """Each region's mean of a map, which may be coarser than the labels."""
+        """Average a map over each region. It may be coarser than the labels."""
         values = np.asarray(plane, np.float32)
         sums = _run_sums(self.row, self.start, self.stop, values, *self.shape)
         return self._total(sums) / self.areas()
 
     def commonest(self, class_map: Array, classes: int) -> Array:
-        """Each region's commonest class, from 1; the first if it lies on none."""
+        """Find each region's commonest class, from 1; the first if it lies on none."""
         middles = class_map[self.row, (self.start + self.stop) // 2]
         votes = np.bincount(
             self.region * (classes + 1) + middles,

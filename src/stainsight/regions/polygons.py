@@ -1,7 +1,6 @@
 """Between pixels and polygons, exactly: outlines follow pixel edges, and fills go by centres."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import shapely
@@ -12,8 +11,8 @@ from stainsight.core.threads import kernel
 from stainsight.regions.labels import label_regions
 
 
-def fill_polygons(polygons: Sequence[Any], grid: Grid) -> Array:
-    """A boolean array of the pixels whose centres lie in any valid full-resolution polygon."""
+def fill_polygons(polygons: Sequence[shapely.Geometry], grid: Grid) -> Array:
+    """Mark, as booleans, the pixels whose centres lie in any valid full-resolution polygon."""
     winding = np.zeros(grid.shape, np.int32)
     if len(polygons):
         rings = shapely.get_rings(shapely.orient_polygons(shapely.get_parts(polygons)))
@@ -22,8 +21,10 @@ def fill_polygons(polygons: Sequence[Any], grid: Grid) -> Array:
     return winding != 0
 
 
-def paint_polygons(polygons: Sequence[Any], values: Sequence[int], grid: Grid) -> Array:
-    """Int8: each polygon's value, and 0 between them. The smaller of two lies on top."""
+def paint_polygons(
+    polygons: Sequence[shapely.Geometry], values: Sequence[int], grid: Grid
+) -> Array:
+    """Paint each polygon's value, as int8 on 0. The smaller of two lies on top."""
     painted = np.zeros(grid.shape, np.int8)
     for index in np.argsort(-shapely.area(polygons), kind="stable"):
         if not polygons[index].is_empty:
@@ -32,16 +33,16 @@ def paint_polygons(polygons: Sequence[Any], values: Sequence[int], grid: Grid) -
     return painted
 
 
-def window_around(geometry: Any, grid: Grid, margin: int = 0) -> tuple[slice, slice]:
-    """The rows and columns that a full-resolution geometry lies on; none if it is off the grid."""
+def window_around(geometry: shapely.Geometry, grid: Grid, margin: int = 0) -> tuple[slice, slice]:
+    """Find the rows and columns under a full-resolution geometry; none if it is off the grid."""
     low, high = grid.from_image(np.reshape(geometry.bounds, (2, 2)))
     left, top = np.floor(low - margin).clip(0).astype(int).tolist()
     right, bottom = np.ceil(high + margin).clip(0).astype(int).tolist()
     return slice(top, bottom), slice(left, right)
 
 
-def trace_labels(labels: Array, grid: Grid) -> dict[int, Any]:
-    """Each id's valid polygon or multipolygon, holes included, in full-resolution pixels."""
+def trace_labels(labels: Array, grid: Grid) -> dict[int, shapely.Geometry]:
+    """Trace each id's valid polygon or multipolygon, holes included, in full-resolution pixels."""
     parts = label_regions(labels)
     corners, ring, (y, x) = trace_rings(parts)
     if not len(corners):
@@ -52,17 +53,17 @@ def trace_labels(labels: Array, grid: Grid) -> dict[int, Any]:
     polygons = shapely.polygons(rings[order], indices=part[order])
     ids = np.empty(len(polygons), np.int64)
     ids[part] = labels[y, x]
-    grouped: dict[int, list[Any]] = {}
+    grouped: dict[int, list[shapely.Geometry]] = {}
     for region, polygon in zip(ids.tolist(), polygons, strict=True):
         grouped.setdefault(region, []).append(polygon)
     return {
-        region: own[0] if len(own) == 1 else shapely.MultiPolygon(own)
-        for region, own in sorted(grouped.items())
+        region: pieces[0] if len(pieces) == 1 else shapely.MultiPolygon(pieces)
+        for region, pieces in sorted(grouped.items())
     }
 
 
 def trace_rings(labels: Array) -> tuple[Array, Array, tuple[Array, Array]]:
-    """The corners (x, y) of every outline, each corner's ring, and a pixel of each ring's label.
+    """Trace every outline: its corners (x, y), each one's ring, and a pixel of each ring's label.
 
     A ring is not closed, and a shell comes before its holes.
     """
@@ -104,8 +105,8 @@ def _trace(parts: Array) -> Array:
     for top in range(1, parts.shape[0] - 1):
         row, above = parts[top], parts[top - 1]
         for left in range(1, parts.shape[1] - 1):
-            own = row[left]
-            if own == above[left] or own == 0 or walked[top, left]:
+            part = row[left]
+            if part == above[left] or part == 0 or walked[top, left]:
                 continue
             x, y, dx, dy = left, top, 1, 0
             corners.append((x - 1, y - 1, ring))
@@ -115,9 +116,9 @@ def _trace(parts: Array) -> Array:
                 x, y = x + dx, y + dy
                 if x == left and y == top:
                     break
-                if parts[y + (dy - dx - 1) // 2, x + (dx + dy - 1) // 2] == own:
+                if parts[y + (dy - dx - 1) // 2, x + (dx + dy - 1) // 2] == part:
                     dx, dy = dy, -dx
-                elif parts[y + (dy + dx - 1) // 2, x + (dx - dy - 1) // 2] != own:
+                elif parts[y + (dy + dx - 1) // 2, x + (dx - dy - 1) // 2] != part:
                     dx, dy = -dy, dx
                 else:
                     continue

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import shapely
+from numpy.typing import ArrayLike
 
 from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError
@@ -29,7 +30,7 @@ class ShapeBuilder:
         self._vertices = 0
 
     def points(self, values: Any) -> Array:
-        """(n, 2) floats."""
+        """Check some vertices, and return them as (n, 2) floats."""
         self._vertices += len(values)
         check_vertices(self._vertices)
         points = np.asarray(values, float)[:, :2] if len(values) else np.empty((0, 2))
@@ -37,8 +38,8 @@ class ShapeBuilder:
             raise StainsightError("A vertex is not a pair of finite pixel coordinates.")
         return points
 
-    def polygon(self, shell: Any, holes: Sequence[Any] = ()) -> Any:
-        """A ring that crosses itself keeps all that it winds round; one with no area is empty."""
+    def polygon(self, shell: Any, holes: Sequence[Any] = ()) -> shapely.Geometry:
+        """Make an area. A ring that crosses itself keeps all that it winds round."""
         rings = [self.points(ring) for ring in (shell, *holes)]
         if len(rings[0]) < 3:
             return shapely.Polygon()
@@ -47,26 +48,26 @@ class ShapeBuilder:
             return polygon
         return shapely.make_valid(polygon, method="structure", keep_collapsed=False)
 
-    def even_odd(self, rings: Iterable[Any]) -> Any:
-        """What an odd number of the rings' loops enclose."""
+    def even_odd(self, rings: Iterable[Any]) -> shapely.Geometry:
+        """Make the area that an odd number of the rings' loops enclose."""
         polygons = [shapely.Polygon(self.points(ring)) for ring in rings if len(ring) >= 3]
         # The buffer drops the lines that are left where a ring doubles back.
-        areas = [own if own.is_valid else shapely.make_valid(own).buffer(0) for own in polygons]
+        areas = [area if area.is_valid else shapely.make_valid(area).buffer(0) for area in polygons]
         while len(areas) > 1:  # in pairs, since one by one takes quadratic time
             half = len(areas) // 2
             merged = shapely.symmetric_difference(areas[:half], areas[half : 2 * half])
             areas = [*merged, *areas[2 * half :]]
         return areas[0] if areas else shapely.Polygon()
 
-    def box(self, corners: Any, *, ellipse: bool = False) -> Any:
-        """The rectangle or ellipse that fits some corners."""
+    def box(self, corners: ArrayLike, *, ellipse: bool = False) -> shapely.Geometry:
+        """Make the rectangle or ellipse that fits some corners."""
         if ellipse:
             return self.rounded_box(corners, math.inf)
         low, high = self._bounds(corners)
         return self.polygon([low, (high[0], low[1]), high, (low[0], high[1])])
 
-    def rounded_box(self, corners: Any, diameter: float) -> Any:
-        """The rectangle that fits some corners, rounded by arcs no larger than itself."""
+    def rounded_box(self, corners: ArrayLike, diameter: float) -> shapely.Geometry:
+        """Make the rectangle that fits some corners, rounded by arcs no larger than itself."""
         low, high = self._bounds(corners)
         radii = np.minimum(diameter, high - low) / 2
         angles = np.linspace(0, np.pi / 2, _CIRCLE_POINTS // 4 + 1)
@@ -74,20 +75,20 @@ class ShapeBuilder:
         ring = np.vstack([arc, arc[::-1] * (-1, 1), -arc, arc[::-1] * (1, -1)])
         return self.polygon((low + high) / 2 + ring)
 
-    def _bounds(self, corners: Any) -> tuple[Array, Array]:
+    def _bounds(self, corners: ArrayLike) -> tuple[Array, Array]:
         points = self.points(corners)
         return points.min(0), points.max(0)
 
 
 def bezier(controls: Array) -> Array:
-    """Points along a Bézier curve, after its first."""
+    """Sample a Bézier curve, after its first."""
     from scipy.interpolate import BPoly  # slow to import, and seldom needed
 
     return BPoly(controls[:, None], [0, 1])(np.linspace(0, 1, _CURVE_POINTS + 1)[1:])
 
 
 def closed_spline(knots: Array) -> Array:
-    """Points along ImageJ's spline: periodic and cubic, advancing by the root of each distance."""
+    """Sample ImageJ's spline: periodic and cubic, advancing by the root of each distance."""
     from scipy.interpolate import CubicSpline
 
     loop = np.vstack([knots, knots[:1]])
@@ -97,8 +98,8 @@ def closed_spline(knots: Array) -> Array:
     return CubicSpline(positions, loop, bc_type="periodic")(samples)
 
 
-def single_ring(polygon: Any) -> Array:
-    """A polygon's (x, y) as one open ring, which visits each hole along a cut of no width."""
+def single_ring(polygon: shapely.Polygon) -> Array:
+    """Unroll a polygon into one open ring, which visits each hole along a cut of no width."""
     from scipy.spatial import KDTree
 
     rings = shapely.get_rings(shapely.orient_polygons(polygon))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -14,35 +14,35 @@ from stainsight.regions.classes import folded_name
 from stainsight.regions.mask_values import key_value, mask_values
 from stainsight.regions.polygons import paint_polygons
 
-IGNORED = 2
+# A value or a class of the truth to leave out, or a boolean array of its shape.
+Ignore: TypeAlias = float | str | Array | None
 # A mask this near its image's size is a crop, or another image's. No one reduces by so little.
 _LEAST_RESIZE = 1.2
 
 
-def truth_marks(truth: Any, grid: Grid, ignore: Any = None) -> Array:
-    """Int8 for one class: +1 RoI, −1 not RoI, 0 ignored.
+def truth_marks(truth: Array | Annotations, grid: Grid, ignore: Ignore = None) -> Array:
+    """Lay a truth of one class on a grid, as int8: +1 RoI, −1 not RoI, 0 ignored.
 
-    In a mask any non-zero value is RoI. `ignore` is a value, a class name or a boolean array.
-    A mask covers the whole image, at any resolution.
+    In a mask any non-zero value is RoI. It covers the whole image, at any resolution.
     """
     if isinstance(truth, Annotations):
         return _outline_signs(truth, grid, ignore)
     mask = as_mask(truth, "ground truth")
-    if np.ndim(ignore):
+    if np.asarray(ignore).ndim:
         ignore = resample_labels(_ignored(mask, ignore), grid.shape)
-    return mask_signs(stretched(mask, grid), ignore)
-
-
-def mask_signs(mask: Array, ignore: Any) -> Array:
-    """As `truth_marks`, on the mask's own pixels."""
-    marks = (mask != 0).view(np.int8) * np.int8(2) - np.int8(1)
+    values = stretch_mask(mask, grid)
+    marks = (values != 0).view(np.int8)
+    marks += marks
+    marks -= 1
     if ignore is not None:
-        marks *= ~_ignored(mask, ignore)
+        marks *= ~_ignored(values, ignore)
     return marks
 
 
-def class_marks(truth: Any, grid: Grid, classes: Mapping[Any, int], ignore: Any = None) -> Array:
-    """Int8 for several classes: 0 ignored, −1 none of them, k for class k.
+def class_marks(
+    truth: Array | Annotations, grid: Grid, classes: Mapping[Any, int], ignore: Ignore = None
+) -> Array:
+    """Lay a truth of several classes on a grid, as int8: 0 ignored, −1 none of them, k for class k.
 
     `classes` gives the k of each mask value, `#rrggbb` colour or annotation class, and several may
     share one. This truth need not hold them all. Where outlines overlap, the smaller one counts.
@@ -52,7 +52,7 @@ def class_marks(truth: Any, grid: Grid, classes: Mapping[Any, int], ignore: Any 
     if isinstance(truth, Annotations):
         return _outline_marks(truth, grid, classes, ignore)
     mask, coloured = mask_values(truth)
-    values = stretched(mask, grid)
+    values = stretch_mask(mask, grid)
     marks = np.full(grid.shape, -1, np.int8)
     for key, number in classes.items():
         marks[values == key_value(key, coloured)] = number
@@ -61,8 +61,8 @@ def class_marks(truth: Any, grid: Grid, classes: Mapping[Any, int], ignore: Any 
     return marks
 
 
-def stretched(mask: Array, grid: Grid) -> Array:
-    """A mask of the whole image at any resolution, brought to `grid`."""
+def stretch_mask(mask: Array, grid: Grid) -> Array:
+    """Bring a mask of the whole image, at any resolution, to `grid`."""
     height, width = np.rint(np.multiply(grid.shape, grid.downsample))
     if mask.shape not in (grid.shape, (height, width)):
         zoom = mask.shape[0] / height
@@ -77,17 +77,17 @@ def stretched(mask: Array, grid: Grid) -> Array:
     return resample_labels(mask, grid.shape)
 
 
-def _outline_signs(truth: Annotations, grid: Grid, ignore: Any) -> Array:
+def _outline_signs(truth: Annotations, grid: Grid, ignore: Ignore) -> Array:
     if isinstance(ignore, str):
         left_out = truth.select(None, ignore=ignore)
         ignored = truth.ignored + left_out.ignored
         truth = replace(truth, outlines=left_out.outlines, ignored=ignored)
     marks = truth.marks(grid)
-    return marks * ~_ignored(marks, ignore) if np.ndim(ignore) else marks
+    return marks * ~_ignored(marks, ignore) if np.asarray(ignore).ndim else marks
 
 
 def _outline_marks(
-    truth: Annotations, grid: Grid, classes: Mapping[Any, int], ignore: Any
+    truth: Annotations, grid: Grid, classes: Mapping[Any, int], ignore: Ignore
 ) -> Array:
     numbers = {folded_name(key): number for key, number in classes.items()}
     wanted = {*numbers, folded_name(ignore)} if isinstance(ignore, str) else numbers
@@ -103,8 +103,8 @@ def _outline_marks(
     return np.where(signs > 0, painted, signs)
 
 
-def _ignored(mask: Array, ignore: Any, coloured: bool = False) -> Array:
-    if np.ndim(ignore) == 0:
+def _ignored(mask: Array, ignore: Ignore, coloured: bool = False) -> Array:
+    if np.asarray(ignore).ndim == 0:
         return mask == key_value(ignore, coloured)
     area = np.asarray(ignore)
     if area.dtype != bool or area.shape != mask.shape:

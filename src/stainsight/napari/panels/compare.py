@@ -1,27 +1,29 @@
 """Compare the result, or any other outlines, with this image's ground truth, live."""
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
+from magicgui.widgets import ComboBox
+from napari.layers import Layer
+from napari.utils.events import Event
 from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import QLabel
 
 from stainsight.core.errors import StainsightError
-from stainsight.evaluation.agreement import Agreement
-from stainsight.evaluation.class_scores import ClassScores
 from stainsight.evaluation.colours import OUTCOME_COLOURS, outcome_names
+from stainsight.evaluation.figures import plot_roc
 from stainsight.evaluation.html_tables import html_table
-from stainsight.evaluation.plots import plot_roc
-from stainsight.evaluation.scores import percent
+from stainsight.evaluation.scores import Agreement, ClassScores, RocCurve, percent
+from stainsight.evaluation.truth import Truth
 from stainsight.napari.desk import Desk
 from stainsight.napari.jobs import guarded
-from stainsight.napari.layer_truth import Outlined, file_outlines, layer_outlines
+from stainsight.napari.layer_truth import copy_truth, file_truth
 from stainsight.napari.panels.base import Panel, button, chooser, labelled, offer, row
 from stainsight.napari.panels.dialogs import OUTLINE_FILES
 from stainsight.napari.panels.plots import Plot
 from stainsight.napari.panels.truth_choice import TruthChoice
-from stainsight.napari.scoreboard import Comparison, Question
+from stainsight.napari.scoreboard import Scorecard
 from stainsight.napari.workbench import Workbench
 from stainsight.regions.choice import ClassChoice, class_keys
 from stainsight.workflows.work import TruthFile
@@ -37,8 +39,8 @@ class ComparePanel(Panel):
 
     def __init__(self, bench: Workbench) -> None:
         super().__init__(bench)
-        self._read_for: tuple[Any, ...] = ()
-        self._plotted: Any = None
+        self._read_for: tuple[object, ...] = ()
+        self._plotted: RocCurve | None = None
         self.other = chooser("", "The outlines to score, such as a second rater's.", self._choose)
         self.truth = chooser("", "A Labels, Image or Shapes layer, or a file.", self._choose)
         self.open_other = button("File…", _FILES, lambda: self._open(self.other))
@@ -83,7 +85,7 @@ class ComparePanel(Panel):
                 chosen.truth, chosen.other, chosen.is_live = None, other, False  # a layer is gone
                 desk.scoreboard.ask(None)
         offer(self.truth, options, truth)
-        offer(self.other, [("the RoIs", ""), *(own for own in options if own[1] != "")], other)
+        offer(self.other, [("the RoIs", ""), *(item for item in options if item[1] != "")], other)
         if (state := (desk, truth, other, desk and desk.case.classes)) != self._read_for:
             before, self._read_for = self._read_for, state
             if state[:2] != before[:2]:
@@ -97,7 +99,7 @@ class ComparePanel(Panel):
         chosen.truth, chosen.other = self.truth.value, self.other.value
         self._redraw()
 
-    def _open(self, side: Any) -> None:
+    def _open(self, side: ComboBox) -> None:
         desk = self.bench.current()
         if path := self.ask.file("Outlines", OUTLINE_FILES):
             desk.selection.files.append(path)
@@ -124,13 +126,13 @@ class ComparePanel(Panel):
             return
         key = (desk.case, "truth")
         if source == "":
-            self.bench.jobs.cancel(lambda own: own == key)
+            self.bench.jobs.cancel(lambda running: running == key)
             desk.scoreboard.ask(None)
             return
         live = desk.selection.is_live
         try:
-            truth = self._outlines(desk, source)
-            other = None if self.other.value == "" else self._outlines(desk, self.other.value)
+            truth = self._take(desk, source)
+            other = None if self.other.value == "" else self._take(desk, self.other.value)
         except StainsightError:
             desk.scoreboard.ask(None)
             if show:
@@ -139,18 +141,20 @@ class ComparePanel(Panel):
 
         def list_labels(_: object) -> list[str]:
             with suppress(StainsightError):  # comparing will say what is wrong with it
-                return class_keys(truth.content)
+                return class_keys(truth.outlines)
             return []
 
         def listed(keys: list[str]) -> None:
             if desk is self.bench.desk:
                 choice = self._show_labels(desk, source, keys, by_class=other is None)
                 if live:
-                    self._ask(desk, source, Question(truth, choice, other), show=show)
+                    self._ask(desk, source, replace(truth, choice=choice), other, show=show)
 
         self.bench.jobs.start(key, list_labels, listed)
 
-    def _show_labels(self, desk: Desk, source: Any, keys: list[str], by_class: bool) -> ClassChoice:
+    def _show_labels(
+        self, desk: Desk, source: Layer | Path, keys: list[str], by_class: bool
+    ) -> ClassChoice:
         known = desk.case.truth
         stored = known.choice if known and known.path == source else ClassChoice()
         choice = desk.selection.choice_for(source) or stored
@@ -158,27 +162,29 @@ class ComparePanel(Panel):
         self.counting.list_labels(keys, classes, choice)
         return self.counting.choice if len(classes) > 1 else choice
 
-    def _ask(self, desk: Desk, source: Any, question: Question, *, show: bool) -> None:
-        if self.counting.meanings and question.choice.roi is None:
+    def _ask(
+        self, desk: Desk, source: Layer | Path, truth: Truth, other: Truth | None, *, show: bool
+    ) -> None:
+        if self.counting.meanings and truth.choice.roi is None:
             desk.scoreboard.ask(None)
             if show:
                 raise StainsightError("Say which class each label of the truth stands for.")
             return
-        if isinstance(source, Path) and question.other is None:
-            desk.case.truth = TruthFile(source, question.choice)
-        desk.scoreboard.ask(question)
+        if isinstance(source, Path) and other is None:
+            desk.case.truth = TruthFile(source, truth.choice)
+        desk.scoreboard.ask(truth, other)
         if show:
             desk.show_comparison()
 
-    def _outlines(self, desk: Desk, source: Any) -> Outlined:
+    def _take(self, desk: Desk, source: Layer | Path) -> Truth:
         if isinstance(source, Path):
-            return file_outlines(source, desk.case)
+            return file_truth(source, desk.case)
         for name in _EDITS:
             if name in source.events:
                 source.events[name].connect(self._edited)
-        return layer_outlines(source, desk.source, self.bench.viewer)
+        return copy_truth(source, desk.source, self.bench.viewer)
 
-    def _edited(self, event: Any) -> None:
+    def _edited(self, event: Event) -> None:
         if event.source in (self.truth.value, self.other.value):
             self._settled.start()
 
@@ -191,15 +197,15 @@ class ComparePanel(Panel):
             self.plot.show_drawing(None if roc is None else lambda axes, _: plot_roc(roc, axes))
 
 
-def _tables(comparison: Comparison) -> str:
+def _tables(comparison: Scorecard) -> str:
     corrected, proposal, by_class = comparison.corrected, comparison.proposal, comparison.classes
-    rows: list[tuple[Any, ...]] = [("", "Agreement"), *_figures(corrected, by_class)]
+    rows: list[tuple[object, ...]] = [("", "Agreement"), *_figures(corrected, by_class)]
     if proposal is not None:
         pairs = zip(_figures(proposal, by_class), rows[1:], strict=True)
         rows = [("", "Proposal", "Corrected"), *((*old, new) for old, (_, new) in pairs)]
     tables = [html_table(rows)]
     if by_class is not None:
-        scores = [own[:4] for own in by_class.score_rows()]  # as many columns as the dock holds
+        scores = [cells[:4] for cells in by_class.score_rows()]  # as many columns as the dock holds
         tables += [html_table(scores), html_table(by_class.confusion_rows())]
     key = " &nbsp; ".join(
         f'<font color="{OUTCOME_COLOURS[code]}">■</font>&nbsp;{name}'
@@ -208,8 +214,8 @@ def _tables(comparison: Comparison) -> str:
     return "<br>".join([key, *tables])
 
 
-def _figures(agreement: Agreement, by_class: ClassScores | None) -> list[tuple[str, Any]]:
+def _figures(agreement: Agreement, by_class: ClassScores | None) -> list[tuple[str, object]]:
     """Several classes taken as one would score well however they were mixed up."""
-    if by_class is None or (own := agreement.classes) is None:
+    if by_class is None or (scores := agreement.classes) is None:
         return agreement.rows()
-    return [("Right class (%)", percent(own.accuracy)), ("Cohen's kappa", own.kappa)]
+    return [("Right class (%)", percent(scores.accuracy)), ("Cohen's kappa", scores.kappa)]

@@ -34,7 +34,7 @@ class TruthChoice(Fold):
     @property
     def choice(self) -> ClassChoice:
         """What the controls say."""
-        named = {key: own.value for key, own in self.meanings.items() if own.value}
+        named = {key: box.value for key, box in self.meanings.items() if box.value}
         counted = [EVERY_CLASS] if EVERY_CLASS in self.counted.value else self.counted.value
         roi = self._elsewhere | named if self.meanings or self._elsewhere else counted
         return ClassChoice(roi or None, self.ignored.value or None, self.within.value or None)
@@ -52,10 +52,10 @@ class TruthChoice(Fold):
         chosen = [EVERY_CLASS] if choice.roi and not choice.listed else choice.listed
         with self.counted.changed.blocked():
             self.counted.choices = lambda _: [*labels, *every]
-            self.counted.value = [spelt[own] for own in map(folded_name, chosen) if own in spelt]
+            self.counted.value = [spelt[key] for key in map(folded_name, chosen) if key in spelt]
         for widget, key in ((self.ignored, choice.ignore), (self.within, choice.within)):
             shown = spelt.get(folded_name(key), "") if key else ""
-            offer(widget, [_NONE, *((own, own) for own in keys)], shown)
+            offer(widget, [_NONE, *((label, label) for label in keys)], shown)
         self._show_meanings(classes, choice)
 
     def _add_meanings(self, labels: Sequence[str]) -> None:
