@@ -20,15 +20,13 @@ from stainsight.cohorts.inputs import pair_inputs
 from stainsight.cohorts.report import pooled_classes, review_sentence
 from stainsight.cohorts.runner import run_cohort
 from stainsight.core.grid import check_mpp
-from stainsight.evaluation.class_scores import ClassScores
+from stainsight.evaluation.comparison import match_as_one
 from stainsight.evaluation.html_tables import readable
 from stainsight.evaluation.overlay import overlay
-from stainsight.evaluation.scores import SCORE_TITLES, Scores, mean_scores, percent
-from stainsight.evaluation.scores import compare as compare_result
-from stainsight.evaluation.truth_files import check_truth_files
+from stainsight.evaluation.scores import SCORE_TITLES, ClassScores, Scores, mean_scores, percent
+from stainsight.evaluation.truth import check_truth_files
 from stainsight.io.atomic import refuse_existing, write_bytes
 from stainsight.io.versioned import software
-from stainsight.regions.truth import truth_marks
 from stainsight.samples import bundled as samples
 from stainsight.workflows.sweeps import parse_values, plan_sweep
 
@@ -53,10 +51,10 @@ def demo(output: Path) -> int:
     for name, (prior, title) in shown.items():
         sample, picture = getattr(samples, name)(), output / f"{name}-overlay.png"
         found = find_rois(sample.rgb, RoiParams(prior=prior), sample.mpp)
-        marks = truth_marks(sample.truth, found.grid)
-        write_bytes(picture, bytes(imagecodecs.png_encode(overlay(found, marks))), overwrite=True)
+        match = match_as_one(found, sample.truth)
+        write_bytes(picture, bytes(imagecodecs.png_encode(overlay(found, match))), overwrite=True)
         print(f"{title}, against the {name} sample's {sample.truth_name}:")
-        _print_scores([compare_result(found, sample.truth)])
+        _print_scores([match.scores()])
         print(f"Wrote {picture}: green is a hit, red a false alarm and blue a miss.\n")
     return 0
 

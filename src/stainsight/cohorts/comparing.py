@@ -10,8 +10,9 @@ from stainsight.cohorts.results import ResultsFolder
 from stainsight.core.errors import StainsightError
 from stainsight.core.grid import Grid
 from stainsight.core.image import as_image
-from stainsight.evaluation.agreement import Agreement
-from stainsight.evaluation.truth_files import choices_for_files, compare_files
+from stainsight.evaluation.comparison import compare_files
+from stainsight.evaluation.scores import Agreement
+from stainsight.evaluation.truth import choices_for_files
 from stainsight.io.result_labels import LABELS_ENDING
 from stainsight.regions.choice import ClassChoice
 

@@ -7,7 +7,7 @@ from typing import Any
 from stainsight.cohorts.inputs import Input, Listing, pair_inputs
 from stainsight.cohorts.patients import patients_of
 from stainsight.core.errors import StainsightError
-from stainsight.evaluation.truth_files import check_truth_files
+from stainsight.evaluation.truth import check_truth_files
 from stainsight.io.slide_files import file_mpp
 from stainsight.recognition.model import Model
 from stainsight.regions.choice import ClassChoice

@@ -30,13 +30,14 @@ from stainsight.core.cache import Progress
 from stainsight.core.errors import StainsightError, naming
 from stainsight.core.grid import check_mpp, resample_labels
 from stainsight.core.image import as_image
-from stainsight.evaluation.agreement import paired
+from stainsight.evaluation.comparison import match_result
+from stainsight.evaluation.measurements import tumour_numbers
 from stainsight.evaluation.overlay import tissue_picture
-from stainsight.evaluation.scores import Scores, count_pixels
-from stainsight.evaluation.truth_files import check_truth_files
+from stainsight.evaluation.scores import Scores
+from stainsight.evaluation.truth import check_truth_files
 from stainsight.io.result_labels import LABELS_ENDING, read_labels
 from stainsight.recognition.model import Model
-from stainsight.regions.choice import EVERY_CLASS, ClassChoice
+from stainsight.regions.choice import ClassChoice
 from stainsight.workflows import exports
 from stainsight.workflows.work import TruthFile
 
@@ -344,9 +345,9 @@ class Project:
         if truth is None or not labels.exists() or (result := read_labels(labels)) is None:
             return None
         drawn = replace(self.source(name), truth=truth.path).read_truth(result.grid)
-        choices = ClassChoice([EVERY_CLASS]), truth.choice
-        pair = paired(result.annotations(), drawn, choices, result.grid)
-        return count_pixels(pair.first > 0, pair.second)
+        names = [entry.name for entry in result.legend]
+        ours = result.class_map(), names, None, result.grid
+        return match_result(*ours, drawn, truth.choice, tumour_numbers(names)).scores()
 
     def thumbnail(self, name: str, side: int = 128) -> Array:
         """A case's image as uint8 RGB, `side` pixels long, with its stored RoIs filled in."""

@@ -24,7 +24,7 @@ from stainsight.core.arrays import Array
 from stainsight.core.cache import Progress
 from stainsight.core.errors import StainsightError, naming
 from stainsight.core.grid import resample_labels
-from stainsight.evaluation.truth_files import read_outlines
+from stainsight.evaluation.truth import read_outlines
 from stainsight.io.atomic import staging
 from stainsight.io.masks import read_mask
 from stainsight.io.result_labels import LABELS_ENDING

@@ -10,10 +10,9 @@ from functools import reduce
 from html import escape
 from typing import Any
 
-from stainsight.evaluation.class_scores import ClassScores
 from stainsight.evaluation.colours import OUTCOME_COLOURS, outcome_names
 from stainsight.evaluation.html_tables import html_table
-from stainsight.evaluation.scores import SCORE_TITLES, Scores, mean_scores, percent
+from stainsight.evaluation.scores import SCORE_TITLES, ClassScores, Scores, mean_scores, percent
 
 _MOST_PICTURES = 300  # about 60 MB, which a browser still opens
 _STYLE = """

@@ -18,10 +18,10 @@ from stainsight.cohorts.project_case import open_stored
 from stainsight.cohorts.report import Scored, html_report
 from stainsight.cohorts.results import ResultsFolder
 from stainsight.core.errors import StainsightError, naming
-from stainsight.evaluation.agreement import paired
-from stainsight.evaluation.class_scores import ClassScores, count_classes
+from stainsight.evaluation.comparison import match_result
+from stainsight.evaluation.measurements import tumour_numbers
 from stainsight.evaluation.overlay import overlay
-from stainsight.evaluation.scores import Scores, count_pixels
+from stainsight.evaluation.scores import ClassScores, Scores
 from stainsight.io.atomic import refuse_existing, staging, write_bytes, write_text
 from stainsight.io.tables import is_our_table, read_table, settings_cell, write_table
 from stainsight.regions.choice import ClassChoice
@@ -59,7 +59,8 @@ class EvaluateJob(ScoringJob):
         found, review = self._result(case)
         with naming(case.truth):
             truth = case.read_truth(found.grid)
-            pair = paired(found, truth, (ClassChoice(), self.classes), found.grid)
+            ours = found.class_map, found.classes, found.searched, found.grid
+            pair = match_result(*ours, truth, self.classes, tumour_numbers(found.classes))
         if stem is not None:
             picture = imagecodecs.jpeg8_encode(overlay(found, pair, _PICTURE_SIDE), level=80)
             write_bytes(f"{stem}{_PICTURE}", bytes(picture), overwrite=True)
@@ -69,9 +70,9 @@ class EvaluateJob(ScoringJob):
         }
         result: dict[str, Any] = review | scale
         if len(pair.classes) > 1:
-            confusion = count_classes(pair.first, pair.second, pair.classes).confusion
+            confusion = pair.class_scores().confusion
             result |= {"classes": pair.classes, "confusion": confusion.tolist()}
-        return result | {"counts": dataclasses.astuple(count_pixels(pair.first > 0, pair.second))}
+        return result | {"counts": dataclasses.astuple(pair.scores())}
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"stored_results": self.project is not None}

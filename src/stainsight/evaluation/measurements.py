@@ -169,6 +169,11 @@ def measure(
     return Measurements(regions, image, classes, segments, **chosen)
 
 
+def tumour_numbers(classes: Iterable[str]) -> tuple[int, ...]:
+    """Find the classes that are called tumour, counted from 1."""
+    return tuple(k for k, name in enumerate(classes, 1) if folded_name(name) in _TUMOUR)
+
+
 def _segment(ends: Array, label: int, mpp: float) -> Segment:
     """From (2, 2) ends. `mpp` is NaN if the scale is unknown."""
     (x0, y0), (x1, y1) = ends.tolist()

@@ -134,8 +134,7 @@ class Desk:
 
     def show_comparison(self) -> None:
         """Bring the scoreboard's comparison into view. That of other outlines needs no RoIs."""
-        question = self.scoreboard.question
-        if question is None or question.other is None:
+        if self.scoreboard.other is None:
             self.show("comparison")
             return
         self.shown, self.wanted["comparison"] = "comparison", None
@@ -412,7 +411,7 @@ class Desk:
 
     def _show_comparison(self) -> None:
         if (comparison := self.scoreboard.comparison) is None:
-            if self.scoreboard.question is None:
+            if self.scoreboard.reference is None:
                 self.outputs.remove("comparison")
             return
         if "comparison" not in self.wanted:

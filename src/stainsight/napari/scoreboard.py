@@ -1,7 +1,7 @@
 """One image's measurements and its comparison with ground truth, kept right as the user edits."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,11 @@ from stainsight.core.arrays import Array
 from stainsight.core.cache import StageCache
 from stainsight.core.errors import StainsightError
 from stainsight.core.grid import Grid
-from stainsight.evaluation.agreement import Agreement, Pair, Side, matched
-from stainsight.evaluation.class_scores import ClassScores
+from stainsight.evaluation.comparison import Comparison
 from stainsight.evaluation.measurements import Measurements, measure
-from stainsight.evaluation.scores import RocCurve, count_roc
+from stainsight.evaluation.scores import Agreement, ClassScores, RocCurve
+from stainsight.evaluation.truth import Truth
 from stainsight.napari.jobs import Jobs
-from stainsight.napari.layer_truth import Outlined
 from stainsight.regions.choice import ClassChoice
 from stainsight.workflows.case import Case
 from stainsight.workflows.runs import Corrected, Proposal
@@ -43,16 +42,7 @@ class Selection:
 
 
 @dataclass(frozen=True, eq=False)
-class Question:
-    """What is compared: the truth, with other outlines or else with the case's result."""
-
-    truth: Outlined
-    choice: ClassChoice
-    other: Outlined | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class Comparison:
+class Scorecard:
     """The corrected result or the other outlines, and the result before any edit."""
 
     corrected: Agreement
@@ -69,7 +59,7 @@ class Comparison:
 
 
 class Scoreboard:
-    """Measures the case, and answers `question`, on workers."""
+    """Measures the case, and compares it or `other` outlines with `reference`, on workers."""
 
     measured = Signal()
     compared = Signal()
@@ -77,31 +67,32 @@ class Scoreboard:
     def __init__(self, case: Case, jobs: Jobs) -> None:
         self._case, self._jobs = case, jobs
         self._cache = StageCache()
-        self.question: Question | None = None
+        self.reference: Truth | None = None
+        self.other: Truth | None = None
         self.measurements: Measurements | None = None
-        self.comparison: Comparison | None = None
+        self.comparison: Scorecard | None = None
 
     @property
     def truth(self) -> Callable[[Grid], Array] | None:
         """For a worker: the truth as marks on a grid, numbered as the case's classes are."""
-        if (question := self.question) is None:
+        if self.reference is None:
             return None
-        return partial(self._truth_marks, question, self._case.classes)
+        return partial(self._truth_marks, self.reference, self._case.classes)
 
-    def ask(self, question: Question | None) -> None:
+    def ask(self, truth: Truth | None, other: Truth | None = None) -> None:
         """Compare something else, or nothing."""
-        self.question = question
+        self.reference, self.other = truth, other
         self._start_comparing()
 
     def withdraw(self) -> None:
         """Stop answering the question, since another is on its way."""
-        self.question = None
+        self.reference = self.other = None
         self._jobs.cancel(lambda key: key == (self._case, "compare"))
 
     def update(self) -> None:
         """Follow the corrected result. Stored RoIs have no maps to measure yet."""
         case, corrected = self._case, self._case.corrected
-        if self.question is None or self.question.other is None:
+        if self.other is None:
             self._start_comparing()
         if corrected is None or (found := case.found) is None:
             self._jobs.cancel(lambda key: key == (case, "measure"))
@@ -115,36 +106,37 @@ class Scoreboard:
         )
 
     def _start_comparing(self) -> None:
-        case, question, corrected = self._case, self.question, self._case.corrected
-        if question is None or (question.other is None and corrected is None):
+        case, truth, other = self._case, self.reference, self.other
+        corrected = case.corrected
+        if truth is None or (other is None and corrected is None):
             self._jobs.cancel(lambda key: key == (case, "compare"))
             self._compared(None)
             return
 
-        def work(_: object) -> Comparison:
+        def work(_: object) -> Scorecard:
             try:
-                if question.other is not None:
-                    return _compare_outlines(question.other, question, case.grid)
+                if other is not None:
+                    return _compare_outlines(other, truth, case.grid)
                 assert corrected is not None
-                return self._compare_result(corrected, question)
+                return self._compare_result(corrected, truth)
             except StainsightError:
-                self._jobs.post(partial(self._give_up, question))
+                self._jobs.post(partial(self._give_up, truth))
                 raise
 
         self._jobs.start((case, "compare"), work, self._compared)
 
-    def _give_up(self, question: Question) -> None:
+    def _give_up(self, truth: Truth) -> None:
         """So that a fault is reported once, and not after every stroke, and no old score stays."""
-        if self.question is question:
-            self.question = None
+        if self.reference is truth:
+            self.reference = self.other = None
             self._compared(None)
 
-    def _compare_result(self, corrected: Corrected, question: Question) -> Comparison:
+    def _compare_result(self, corrected: Corrected, truth: Truth) -> Scorecard:
         proposal, cached = corrected.proposal, self._cache.get
         grid = self._case.grid.resized(proposal.class_map.shape)
-        truth = cached("truth", (question, grid), lambda: _checked_truth(question, grid))
+        cached("check", (truth,), truth.check)
 
-        def as_proposed() -> tuple[Pair, Agreement]:
+        def as_proposed() -> tuple[Comparison, Agreement]:
             pair = _pair(proposal.class_map, proposal, truth, grid)
             return pair, pair.agreement()
 
@@ -152,17 +144,17 @@ class Scoreboard:
         roc = None
         if (found := proposal.found) is not None and len(proposal.legend) == 1:
             inputs = (found.working_score, found.params.threshold, truth)
-            roc = cached("roc", inputs, partial(count_roc, found, pair.second))
+            roc = cached("roc", inputs, partial(pair.roc, found))
         if not corrected.edits:
-            return Comparison(before, pair.outcomes(), grid, before, roc)
+            return Scorecard(before, pair.outcomes(), grid, before, roc)
         pair = _pair(corrected.class_map, proposal, truth, grid)
-        return Comparison(pair.agreement(), pair.outcomes(), grid, before, roc)
+        return Scorecard(pair.agreement(), pair.outcomes(), grid, before, roc)
 
-    def _truth_marks(self, question: Question, classes: tuple[str, ...], grid: Grid) -> Array:
-        truth = _checked_truth(question, grid)
-        return truth.marks.clip(max=1) if len(classes) == 1 else truth.renumbered(classes)
+    def _truth_marks(self, truth: Truth, classes: tuple[str, ...], grid: Grid) -> Array:
+        truth.check()
+        return truth.marks(grid).clip(max=1) if len(classes) == 1 else truth.marks(grid, classes)
 
-    def _compared(self, comparison: Comparison | None) -> None:
+    def _compared(self, comparison: Scorecard | None) -> None:
         self.comparison = comparison
         self.compared.emit()
 
@@ -171,18 +163,13 @@ class Scoreboard:
         self.measured.emit()
 
 
-def _checked_truth(question: Question, grid: Grid) -> Side:
-    question.truth.check(question.choice)
-    return question.truth.side(question.choice, grid)
+def _pair(class_map: Array, proposal: Proposal, truth: Truth, grid: Grid) -> Comparison:
+    names = [entry.name for entry in proposal.legend]
+    result = Truth(class_map, result_classes=names, searched=proposal.searched)
+    return Comparison.of(result, truth, grid)
 
 
-def _pair(class_map: Array, proposal: Proposal, truth: Side, grid: Grid) -> Pair:
-    ours = Side.of(class_map, [own.name for own in proposal.legend], proposal.searched, grid)
-    return matched(ours, truth, grid, narrow=True)
-
-
-def _compare_outlines(other: Outlined, question: Question, grid: Grid) -> Comparison:
-    truth = question.truth
-    first, second = question.choice.for_sides([other.content], [truth.content])
-    pair = matched(other.side(first, grid), truth.side(second, grid), grid, narrow=False)
-    return Comparison(pair.agreement(), pair.outcomes(), grid)
+def _compare_outlines(other: Truth, truth: Truth, grid: Grid) -> Scorecard:
+    first, second = truth.choice.for_sides([other.outlines], [truth.outlines])
+    pair = Comparison.of(replace(other, choice=first), replace(truth, choice=second), grid)
+    return Scorecard(pair.agreement(), pair.outcomes(), grid)

@@ -7,7 +7,7 @@ from pathlib import Path
 from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError, naming
 from stainsight.core.grid import Grid
-from stainsight.evaluation.truth_files import read_outlines
+from stainsight.evaluation.truth import read_outlines
 from stainsight.regions.annotations import UNCLASSIFIED, Annotations
 from stainsight.regions.choice import ClassChoice, class_names
 from stainsight.regions.classes import ONE_CLASS, RoiClass, as_classes

@@ -3,8 +3,8 @@
 from functools import cache
 
 from stainsight.analysis.one_call import find_rois
+from stainsight.evaluation.comparison import compare_regions
 from stainsight.evaluation.measurements import measure
-from stainsight.evaluation.scores import compare_regions
 from stainsight.regions.polygons import fill_polygons, trace_labels
 from stainsight.samples.synthetic import synthetic_field
 

@@ -11,7 +11,7 @@ from qtpy.QtWidgets import QHBoxLayout, QWidget
 from stainsight.analysis.settings import PARAMETERS
 from stainsight.core.errors import StainsightError
 from stainsight.core.image import ArrayImage
-from stainsight.evaluation.plots import plot_density
+from stainsight.evaluation.figures import plot_density
 from stainsight.io.qupath_stains import read_stains, write_stains
 from stainsight.napari.jobs import tell_written
 from stainsight.napari.layer_truth import shapes_as_annotations
