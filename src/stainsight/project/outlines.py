@@ -9,7 +9,7 @@ import numpy as np
 from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError, naming
 from stainsight.core.grid import Grid
-from stainsight.evaluation.truth_files import read_outlines
+from stainsight.evaluation.truth import read_outlines
 from stainsight.regions.annotations import UNCLASSIFIED, Annotations
 from stainsight.regions.choice import EVERY_CLASS, ClassChoice, class_names
 from stainsight.regions.classes import ONE_CLASS, Legend, as_classes, folded_name

@@ -23,10 +23,10 @@ from stainsight.core.cache import Progress
 from stainsight.core.errors import StainsightError, naming
 from stainsight.core.grid import check_mpp, resample_labels
 from stainsight.core.image import as_image
-from stainsight.evaluation.agreement import paired
+from stainsight.evaluation.comparison import match_result
 from stainsight.evaluation.overlay import tissue_picture
-from stainsight.evaluation.scores import Scores, count_pixels
-from stainsight.evaluation.truth_files import check_truth_files
+from stainsight.evaluation.scores import Scores
+from stainsight.evaluation.truth import check_truth_files
 from stainsight.io.paths import absolute_path, relative_path
 from stainsight.io.result_labels import LABELS_ENDING, Regions, read_labels
 from stainsight.project.changing import change_legend
@@ -48,7 +48,7 @@ from stainsight.project.reading import OUTLINE_FILES, StoredCase
 from stainsight.project.state import TruthFile
 from stainsight.project.writing import Update
 from stainsight.recognition.model import Model
-from stainsight.regions.choice import EVERY_CLASS, ClassChoice
+from stainsight.regions.choice import ClassChoice
 from stainsight.regions.classes import Legend, Role
 from stainsight.workflows.exports import OUTLINES
 
@@ -519,9 +519,9 @@ class Project:
         if (truth := self.truths().get(name)) is None or (regions := self._regions(name)) is None:
             return None
         drawn = replace(self.source(name), truth=truth.path).read_truth(regions.grid)
-        choices = ClassChoice([EVERY_CLASS]), truth.choice
-        pair = paired(regions.annotations(), drawn, choices, regions.grid)
-        return count_pixels(pair.first > 0, pair.second)
+        legend = regions.legend
+        ours = regions.class_map(), legend.names, None, regions.grid
+        return match_result(*ours, drawn, truth.choice, legend.reported).scores()
 
     def thumbnail(self, name: str, side: int = 128) -> Array:
         """Draw a case's image as uint8 RGB, `side` pixels long, with its stored RoIs filled in."""

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from stainsight.analysis import outlined
+from stainsight.analysis import teaching
 from stainsight.analysis.analysis import Analysis
 from stainsight.analysis.settings import RoiParams
-from stainsight.analysis.survey import Survey, Visit
+from stainsight.analysis.tiles import Tiles
 from stainsight.core.arrays import Array, read_only
 from stainsight.core.errors import StainsightError
 from stainsight.core.image import same_image
@@ -101,8 +101,8 @@ class Trainer:
             other_pixels=other,
             unjudged=tuple(labels[i] for i in labels if judged is not None and i not in judged),
         )
-        with analysis.surveying(self._params, self._start) as survey:
-            lesson = self._lesson(survey, translate(marks, labels), record)
+        with analysis.tiles(self._params, self._start) as tiles:
+            lesson = self._lesson(tiles, translate(marks, labels), record)
         if lesson is not None:
             kept = [old for old in self._lessons if not _replaces(lesson, old)]
             self._lessons = bounded([*kept, _named_apart(lesson, kept)])
@@ -127,22 +127,20 @@ class Trainer:
         earlier = [lesson.record.patient or 0 for lesson in self._start.lessons]
         return self._patients.setdefault(patient, max([0, *earlier, *self._patients.values()]) + 1)
 
-    def _lesson(self, survey: Survey, marks: Array, record: LessonRecord) -> Lesson | None:
+    def _lesson(self, tiles: Tiles, marks: Array, record: LessonRecord) -> Lesson | None:
         count = len(self._start.info.class_ids)
         if record.kind == "strokes":
-            strokes = survey.strokes(marks, count, Visit())
+            strokes = teaching.learn_strokes(tiles, marks, count)
             return None if strokes is None else Lesson(record, strokes)
         if self._builds_textons:
-            parts = list(outlined.for_textons(survey, marks, self._start.feature_set, self._rng))
-            scenes = [*self._scenes, *(part.scene for part in parts if part.scene)]
+            parts, seen = teaching.learn_textons(tiles, marks, self._rng)
+            scenes, share = [*self._scenes, *seen], 0.0
             self._scenes = [scenes[i] for i in spaced(np.arange(len(scenes)), _MOST_SCENES)]
         else:
-            parts = list(outlined.for_classifier(survey, marks, count, self._rng))
-        if not any(len(part.examples) for part in parts):
+            parts, share = teaching.learn_outlines(tiles, marks, count, self._rng)
+        if not any(map(len, parts)):
             return None
-        on_glass = sum(part.roi_blocks_on_glass for part in parts)
-        share = on_glass / max(sum(part.roi_blocks for part in parts), 1)
-        examples = balanced(joined([part.examples for part in parts]), MOST_OUTLINED_BLOCKS)
+        examples = balanced(joined(parts), MOST_OUTLINED_BLOCKS)
         return Lesson(record.model_copy(update={"glass_share": share}), examples)
 
     def _with_textons(self) -> Model:
