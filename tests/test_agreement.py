@@ -102,11 +102,12 @@ def test_a_slides_labels_are_scored_rightly_or_refused(on_slide, field, tmp_path
     ss.write_geojson(tmp_path / "truth.geojson", field.tumour)
     truth = ss.read_annotations(tmp_path / "truth.geojson")
     corner = outlines(RoI=(0, 0, 90, 90))
-    for pixels in (on_slide.labels, on_slide.mask, on_slide.class_map):
+    labels = on_slide.labels
+    for pixels in (labels, labels > 0, labels.copy(), on_slide.mask, on_slide.class_map):
         for reference in (truth, corner, field.tumour):
             assert ss.compare(pixels, reference) == ss.compare(on_slide, reference)
     with pytest.raises(ss.StainsightError, match="pass the whole result"):
-        ss.compare(on_slide.labels.copy(), truth)
+        ss.compare(np.array(labels), truth)
 
 
 def test_exported_labels_lie_where_their_outlines_do(on_slide, field, tmp_path):

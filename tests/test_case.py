@@ -1,7 +1,6 @@
 import json
 import time
 import zipfile
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +12,10 @@ from making import deepest, dice, disc
 import stainsight as ss
 from stainsight.analysis.analysis import Analysis
 from stainsight.core.grid import resample_labels
+from stainsight.project.state import TruthFile
+from stainsight.project.work_file import save_work
+from stainsight.regions.marks import Marks
 from stainsight.samples import bundled as samples
-from stainsight.workflows.work import TruthFile
 
 RELEASE = Path(__file__).parent / "stored" / "0.1.0"
 QUICK = ss.RoiParams(prior="attention")
@@ -44,7 +45,7 @@ def test_edits_override_the_proposal_and_outlast_a_run(case, field):
     case.edit(spot(case, inside, -1))
     found = ss.find_rois(field.rgb, QUICK, 0.5)
     np.testing.assert_array_equal(case.labels, ss.apply_edits(found.labels, case.edits))
-    assert (case.status, topics) == ("proposed", ["edits", "edits", "proposal"])
+    assert (case.status, topics) == ("proposed", ["edits", "edits", "proposal", "status"])
     case.params = QUICK.updated({"threshold": 1})
     np.testing.assert_array_equal(case.find().mask, disc(case.shape, (10, 10), 6))
     assert not case.proposal.any()
@@ -111,7 +112,7 @@ def test_no_sequence_of_actions_loses_or_moves_a_mark(tmp_path_factory, actions)
             after = (strokes, deleted | {name})
         elif action == "clear" and case.edits.any():
             case.set_marks("edits", None)
-            after = ([own for own in strokes if own[0] != "edits"], deleted)
+            after = ([drawn for drawn in strokes if drawn[0] != "edits"], deleted)
         elif action == "reopen":
             case.save(path := tmp_path_factory.mktemp("work") / "a.stainsight")
             case = ss.Case(slide)
@@ -124,7 +125,7 @@ def test_no_sequence_of_actions_loses_or_moves_a_mark(tmp_path_factory, actions)
         expected = {kind: np.zeros(case.shape, np.int8) for kind in ("edits", "hints")}
         for kind, where, mark in strokes:
             if isinstance(mark, str):
-                mark = 0 if mark in deleted else case.classes.index(mark) + 1
+                mark = -(kind == "edits") if mark in deleted else case.classes.index(mark) + 1
             expected[kind][resample_labels(where, case.shape)] = mark
         for kind, marks in expected.items():
             np.testing.assert_array_equal(case.marks(kind), marks)
@@ -189,7 +190,7 @@ def test_work_comes_back_whole_with_no_run(case, field, stroma_model, tmp_path, 
 def test_measuring_stored_rois_does_not_replace_them(case):
     case.propose(stored := disc(case.shape, (100, 100), 30))
     assert ss.measure(case.result()).image["roi_area_px"] == stored.sum()
-    np.testing.assert_array_equal(case.plan_result()().mask, stored)
+    np.testing.assert_array_equal(case.plan().result().mask, stored)
     np.testing.assert_array_equal(case.proposal, stored)
 
 
@@ -206,7 +207,7 @@ def test_the_first_releases_work_opens_as_a_case_and_saves_again(tmp_path, no_ru
 
 def test_a_class_that_the_file_lacks_is_damage(case, tmp_path):
     work = case.snapshot()
-    replace(work, edits=np.full(case.shape, 3, np.int8)).save(tmp_path / "a")
+    save_work(work.with_marks("edits", Marks((np.full(case.shape, 3, np.int8),))), tmp_path / "a")
     with pytest.raises(ss.StainsightError, match=r"damaged.*edits"):
         ss.load_work(tmp_path / "a")
 
@@ -219,18 +220,18 @@ def test_classes_follow_the_model_by_name(case, field):
     case.edit(spot(case, (10, 10), 1))
     case.model = model
     case.find()
-    assert case.classes == ("fat", "Stroma", "tumour")
-    assert dice(case.class_map == 3, field.tumour) > 0.8
+    assert case.classes == ("tumour", "fat", "Stroma")
+    assert dice(case.class_map == 1, field.tumour) > 0.8
     case.change_class("tumour", "carcinoma")
-    assert case.find().classes == ("fat", "Stroma", "carcinoma")
-    assert case.model.classes == ("carcinoma", "stroma")
+    assert case.find().classes == ("carcinoma", "fat", "Stroma")
+    assert case.model.classes == ("carcinoma", "Stroma")
     case.remove_class("stroma")
     assert case.model.classes == ("carcinoma",)
     case.undo()
-    assert case.model.classes == ("carcinoma", "stroma")
+    assert case.model.classes == ("carcinoma", "Stroma")
     before = case.class_map
     case.remove_class("fat")
-    assert dice(case.class_map == 2, field.tumour) > 0.8
+    np.testing.assert_array_equal(case.class_map == 2, before == 3)
     case.undo()
     np.testing.assert_array_equal(case.class_map, before)
 
@@ -274,10 +275,10 @@ def test_autosaves_share_one_copy_of_a_model_and_outlive_it(fields, stroma_model
     (stored,), works = (autosave_folder / "models").iterdir(), list(autosave_folder.glob("*-*"))
     assert [ss.load_work(path).model.digest for path in works] == [stroma_model.digest] * 2
     with zipfile.ZipFile(works[0]) as archive:
-        assert json.loads(archive.read("info.json"))["version"] == 2
+        assert json.loads(archive.read("info.json"))["version"] == 3
         assert not [name for name in archive.namelist() if name.startswith("model")]
     stored.unlink()
-    assert ss.load_work(works[0]).model_is_missing
+    assert ss.load_work(works[0]).model is None
     assert ss.load_work(works[0]).edits[10, 10] == 1
 
 

@@ -164,7 +164,7 @@ def test_bad_classes_are_named(two_classes, fields):
         (lambda: ss.train(images, masks, classes={1: "tumuor"}, base=two_classes), "'tumuor'"),
         (lambda: ss.train(images, masks, classes=[f"c{i}" for i in range(33)]), "'c32'"),
         (lambda: ss.train(images, masks, method="textons", classes=NAMES), "one class"),
-        (lambda: ss.find_rois(images[0], model=two_classes, hints=masks[0] * 3), "no class 6"),
+        (lambda: ss.find_rois(images[0], model=two_classes, hints=masks[0] * 3), "no class 3"),
         (lambda: ss.find_rois(images[0], model=two_classes, classes=["tumour"]), "'stroma'"),
         (lambda: two_classes.without("e"), "no lesson 'e'"),
         (lambda: replace(two_classes, arrays={"weights": np.ones(3)}), "damaged"),

@@ -1,6 +1,7 @@
 import errno
 import io
 import json
+import shutil
 import subprocess
 import sys
 import threading
@@ -91,7 +92,7 @@ def test_one_bad_file_is_named_and_the_rest_go_on(study, fields, capsys):
     save(images / "case1.png", fields[1].rgb)
     (images / "grey.png").unlink()
     assert run("find", images, "-o", out) == 0
-    assert {"failed.csv", "project.json"}.isdisjoint(files(out))
+    assert "failed.csv" not in files(out)
 
 
 @pytest.mark.parametrize(
@@ -119,7 +120,7 @@ def test_nothing_is_overwritten_unless_told(study):
     assert run("find", images, "-o", out) == 1
     assert (out / "case0.geojson").read_text() == "corrected in QuPath"
     assert run("find", images, "-o", out, "--overwrite") == 0
-    assert files(out) == before
+    assert files(out) == before | {"replaced/case0.1.geojson": b"corrected in QuPath"}
 
 
 def test_a_killed_run_resumes(tmp_path, fields):
@@ -137,6 +138,7 @@ def test_a_killed_run_resumes(tmp_path, fields):
     times = [path.stat().st_mtime_ns for path in finished]
     assert run("find", images, "-o", out) == run("find", images, "-o", tmp_path / "clean") == 0
     assert [path.stat().st_mtime_ns for path in finished] == times
+    shutil.rmtree(out / "replaced")
     assert files(out) == files(tmp_path / "clean")
 
 
@@ -147,7 +149,7 @@ def test_a_full_disk_is_named_and_leaves_nothing(study, monkeypatch, capsys):
 
     monkeypatch.setattr(Path, "write_bytes", full)
     assert run("find", study[0] / "case0.png", "-o", study[2]) == 1
-    assert "out/case0.geojson: Cannot write: No space left" in capsys.readouterr().err
+    assert "out/project.json: Cannot write: No space left" in capsys.readouterr().err
     assert not list(study[2].iterdir())
 
 

@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from shapely.affinity import rotate, scale, translate
 
 import stainsight as ss
+from stainsight.io.result_labels import read_labels
 from stainsight.regions.polygons import fill_polygons
-from stainsight.workflows.exports import EXTRA_ENDINGS, read_rois, roi_files
+from stainsight.workflows.exports import EXTRA_ENDINGS, roi_files
 
 SHAPE = (320, 400)
 SECTION = shapely.Point(200, 160).buffer(150, 64)
@@ -162,7 +163,7 @@ def test_touching_nests_are_split_at_narrow_necks_only(section):
 
 @given(st.floats(0, 180), st.floats(-25, 25))
 def test_a_stroke_across_a_region_makes_two(section, angle, offset):
-    found = drawn(section, RoI=disc(200, 160, 40))
+    found = drawn(section, RoI=disc(200, 160, 60))
     stroke = rotate(
         shapely.LineString([(-900, 160 + offset), (900, 160 + offset)]), angle, (200, 160)
     )
@@ -175,8 +176,8 @@ def test_classes_and_measurements_go_through_every_export(section, tmp_path):
     stem, margin = tmp_path / "a", [(0, 300), (400, 300)]
     ss.export_rois(found, stem, extras=EXTRA_ENDINGS, margin=margin, crops=True)
     assert all(path.is_file() for path in roi_files(stem, EXTRA_ENDINGS))
-    class_map, legend = read_rois(stem)
-    assert (legend, class_map.tolist()) == (found.legend, found.class_map.tolist())
+    stored = read_labels(tmp_path / "a.labels.tif")
+    assert (stored.legend, stored.class_map().tolist()) == (found.legend, found.class_map.tolist())
     for ending in (".geojson", ".asap.xml"):
         scores = ss.compare_classes(found, ss.read_annotations(f"{stem}{ending}"))
         assert (scores.classes, scores.accuracy) == (found.classes, 1)

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from making import cohort, dice, pyramid, save
 
 import stainsight as ss
-from stainsight.cohorts.results import ResultsFolder
+from stainsight.project.folder import Folder
 from stainsight.samples import bundled as samples
 
 RELEASE = Path(__file__).parent / "stored" / "0.1.0"
@@ -178,7 +178,7 @@ def test_what_the_reviewer_saw_is_saved_though_a_run_renewed_it(out):
 def test_a_second_run_waits(out, capsys):
     (out / "case0.geojson").unlink()
     second = threading.Thread(target=find, args=(out,))
-    with ResultsFolder(out).running(pytest.fail):
+    with Folder(out).running(pytest.fail):
         second.start()
         while "Waiting for another run" not in capsys.readouterr().err:
             second.join(0.02)

@@ -16,7 +16,8 @@ NEW = {"a.csv": "new", "a.json": "new", "a.crops/1": "new", "a.tif": "new"}
 
 
 def write(folder, contents):
-    with staging(folder / "a", overwrite=True, replaces=[".crops", ".map"]) as draft:
+    stale = [folder / "a.crops", folder / "a.map"]
+    with staging(folder / "a", overwrite=True, replaces=stale) as draft:
         for name, text in contents.items():
             (draft.parent / name).parent.mkdir(exist_ok=True)
             (draft.parent / name).write_text(text)

@@ -540,7 +540,9 @@ class Case(Markup):
             marks = {kind: state.marks[kind].over(work.marks[kind]) for kind in MARK_KINDS}
             others = [old for old in work.rejections if old not in state.rejections]
             self._history.record(*self._replace_marks(marks, (*others, *state.rejections)))
-            blanks = [name for name in ("surface", "margin") if getattr(state, name) is None]
+            blanks = [
+                name for name in ("surface", "margin", "area") if getattr(state, name) is None
+            ]
             self.state = self.state.update(
                 **{name: getattr(work, name) for name in blanks}, note=state.note or work.note
             )

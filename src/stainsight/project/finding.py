@@ -76,7 +76,8 @@ class FindJob(Job):
                 state = state.update(mpp=given or file_mpp(case.image, case.scan))
             state = propose_afresh(state, stored, self)
             return Update(state, given, self.crops, self.extras, renewed=False)
-        if record and (edited := stored.altered - {WORK_SUFFIX}) and not self.renews:
+        edited = stored.altered - stored.missing - {WORK_SUFFIX}
+        if record and edited and not self.renews:
             raise StainsightError(
                 f"{case.name}{min(edited)} has been changed since it was written. Move it away, "
                 "or use --overwrite."

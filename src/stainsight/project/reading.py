@@ -11,6 +11,7 @@ from stainsight.cohorts.records import Record, Stamp, output_stamps
 from stainsight.core.arrays import Array, read_only
 from stainsight.core.errors import StainsightError, naming
 from stainsight.core.image import Slide
+from stainsight.io.masks import read_mask
 from stainsight.io.result_labels import LABELS_ENDING, read_labels
 from stainsight.project.case_image import CaseImage
 from stainsight.project.folder import Folder, check_present
@@ -41,7 +42,7 @@ class StoredCase:
     @property
     def corrections(self) -> list[str]:
         """The outline files that someone else has saved over ours."""
-        return [ending for ending in OUTLINE_FILES if ending in self.altered]
+        return [ending for ending in OUTLINE_FILES if ending in self.altered - self.missing]
 
     @property
     def saves(self) -> int:
@@ -59,6 +60,8 @@ def read_case(folder: Folder, source: Input, image: CaseImage) -> StoredCase:
     name, legend, record = source.name, folder.legend(), folder.record(source.name)
     stamps = outline_stamps(folder, name)
     missing, altered = record.spoiled_outputs(folder.file(name)) if record else ([], [])
+    if record and LABELS_ENDING in altered and _is_cut_short(folder, name, record):
+        missing.append(LABELS_ENDING)
     spoiled, state = {*missing, *altered}, None
     if (path := folder.file(name, WORK_SUFFIX)).exists():
         state = load_work(path, models=folder.models)
@@ -93,6 +96,16 @@ def outline_stamps(folder: Folder, name: str) -> dict[str, Stamp]:
     """Of those of a case's outline files that are there."""
     paths = (folder.file(name, ending) for ending in OUTLINE_FILES)
     return output_stamps(folder.file(name), filter(lambda path: path.is_file(), paths))
+
+
+def _is_cut_short(folder: Folder, name: str, record: Record) -> bool:
+    """As a power cut leaves a label image. Nobody saves one so, and it can be made again."""
+    path = folder.file(name, LABELS_ENDING)
+    try:
+        read_mask(path)
+    except StainsightError:
+        return path.stat().st_size < record.outputs[LABELS_ENDING][0]
+    return False
 
 
 def _load(source: Input, record: Record | None) -> Array | Slide:
