@@ -25,7 +25,6 @@ from stainsight.evaluation.scores import (
     class_numbers,
     count_pixels,
     merge_names,
-    row_bands,
 )
 from stainsight.evaluation.truth import Truth, check_result_classes, read_outlines
 from stainsight.regions.annotations import UNCLASSIFIED, Annotations
@@ -33,7 +32,7 @@ from stainsight.regions.choice import EVERY_CLASS, ClassChoice
 from stainsight.regions.classes import ONE_CLASS
 from stainsight.regions.labels import label_regions
 from stainsight.regions.placement import grid_of
-from stainsight.regions.truth import Ignore, truth_marks
+from stainsight.regions.truth import Ignore, row_bands, truth_marks
 
 AnyOutlines: TypeAlias = Found | Annotations | Array
 Choices: TypeAlias = tuple[ClassChoice, ClassChoice]

@@ -9,9 +9,9 @@ import numpy as np
 
 from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError
-from stainsight.core.threads import bands
 from stainsight.evaluation.html_tables import html_table
 from stainsight.regions.classes import folded_name
+from stainsight.regions.truth import row_bands
 
 SCORE_TITLES = {
     "sensitivity": "Sensitivity",
@@ -21,8 +21,6 @@ SCORE_TITLES = {
     "error": "Error",
 }
 SCORE_NAMES = tuple(SCORE_TITLES)
-# Counted in pieces that stay in the processor's cache, a pixel costs the same at any size.
-_PIXELS_AT_ONCE = 2**18
 
 
 @dataclass(frozen=True)
@@ -252,22 +250,11 @@ def count_pixels(result: Array, marks: Array) -> Scores:
     """Score an array that is non-zero on RoI against truth as marks."""
     totals = np.zeros(4, np.int64)
     for rows in row_bands(marks):
-        ours, inside, outside = (
-            result[rows].astype(bool, copy=False),
-            marks[rows] > 0,
-            marks[rows] < 0,
-        )
-        totals += [
-            np.count_nonzero(area) for area in (ours & inside, ours & outside, inside, outside)
-        ]
-    hits, alarms, true, rest = totals.tolist()
-    return Scores(hits, alarms, true - hits, rest - alarms)
-
-
-def row_bands(plane: Array) -> list[slice]:
-    """Cut the rows of a plane into pieces of a few hundred thousand pixels."""
-    rows = max(_PIXELS_AT_ONCE // plane.shape[1], 1)
-    return [slice(*band) for band in bands(len(plane), rows)]
+        band = marks[rows]
+        under_ours = band * (result[rows] != 0).view(np.int8)
+        totals += [np.count_nonzero(area) for area in (under_ours > 0, under_ours, band > 0, band)]
+    hits, ours, true, scored = totals.tolist()
+    return Scores(hits, ours - hits, true - hits, scored - true - ours + hits)
 
 
 def _cohen_kappa(confusion: Array) -> float:

@@ -28,16 +28,16 @@ def paint_polygons(
     painted = np.zeros(grid.shape, np.int8)
     for index in np.argsort(-shapely.area(polygons), kind="stable"):
         if not polygons[index].is_empty:
-            window = window_around(polygons[index], grid)
+            window = _window_around(polygons[index], grid)
             painted[window][fill_polygons([polygons[index]], grid.window(*window))] = values[index]
     return painted
 
 
-def window_around(geometry: shapely.Geometry, grid: Grid, margin: int = 0) -> tuple[slice, slice]:
+def _window_around(geometry: shapely.Geometry, grid: Grid) -> tuple[slice, slice]:
     """Find the rows and columns under a full-resolution geometry; none if it is off the grid."""
     low, high = grid.from_image(np.reshape(geometry.bounds, (2, 2)))
-    left, top = np.floor(low - margin).clip(0).astype(int).tolist()
-    right, bottom = np.ceil(high + margin).clip(0).astype(int).tolist()
+    left, top = np.floor(low).clip(0).astype(int).tolist()
+    right, bottom = np.ceil(high).clip(0).astype(int).tolist()
     return slice(top, bottom), slice(left, right)
 
 

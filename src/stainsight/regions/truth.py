@@ -9,6 +9,7 @@ import numpy as np
 from stainsight.core.arrays import MAX_CLASSES, Array, as_mask
 from stainsight.core.errors import StainsightError
 from stainsight.core.grid import Grid, resample_labels
+from stainsight.core.threads import bands
 from stainsight.regions.annotations import Annotations
 from stainsight.regions.classes import folded_name
 from stainsight.regions.mask_values import key_value, mask_values
@@ -18,6 +19,8 @@ from stainsight.regions.polygons import paint_polygons
 Ignore: TypeAlias = float | str | Array | None
 # A mask this near its image's size is a crop, or another image's. No one reduces by so little.
 _LEAST_RESIZE = 1.2
+# Counted in pieces that stay in the processor's cache, a pixel costs the same at any size.
+_PIXELS_AT_ONCE = 2**18
 
 
 def truth_marks(truth: Array | Annotations, grid: Grid, ignore: Ignore = None) -> Array:
@@ -28,15 +31,14 @@ def truth_marks(truth: Array | Annotations, grid: Grid, ignore: Ignore = None) -
     if isinstance(truth, Annotations):
         return _outline_signs(truth, grid, ignore)
     mask = as_mask(truth, "ground truth")
-    if np.asarray(ignore).ndim:
-        ignore = resample_labels(_ignored(mask, ignore), grid.shape)
-    values = stretch_mask(mask, grid)
-    marks = (values != 0).view(np.int8)
-    marks += marks
-    marks -= 1
-    if ignore is not None:
-        marks *= ~_ignored(values, ignore)
-    return marks
+    area = _scored(mask, ignore) if np.asarray(ignore).ndim else None
+    values, marks = stretch_mask(mask, grid), np.empty(grid.shape, np.int8)
+    for rows in row_bands(marks):
+        signs = (values[rows] != 0).view(np.int8) * np.int8(2) - np.int8(1)
+        if ignore is not None and area is None:
+            signs *= _scored(values[rows], ignore).view(np.int8)
+        marks[rows] = signs
+    return marks if area is None else marks * resample_labels(area, grid.shape)
 
 
 def class_marks(
@@ -57,7 +59,7 @@ def class_marks(
     for key, number in classes.items():
         marks[values == key_value(key, coloured)] = number
     if ignore is not None:
-        marks *= ~resample_labels(_ignored(mask, ignore, coloured), grid.shape)
+        marks *= resample_labels(_scored(mask, ignore, coloured), grid.shape)
     return marks
 
 
@@ -77,13 +79,19 @@ def stretch_mask(mask: Array, grid: Grid) -> Array:
     return resample_labels(mask, grid.shape)
 
 
+def row_bands(plane: Array) -> list[slice]:
+    """Cut the rows of a plane into pieces of a few hundred thousand pixels."""
+    rows = max(_PIXELS_AT_ONCE // plane.shape[1], 1)
+    return [slice(*band) for band in bands(len(plane), rows)]
+
+
 def _outline_signs(truth: Annotations, grid: Grid, ignore: Ignore) -> Array:
     if isinstance(ignore, str):
         left_out = truth.select(None, ignore=ignore)
         ignored = truth.ignored + left_out.ignored
         truth = replace(truth, outlines=left_out.outlines, ignored=ignored)
     marks = truth.marks(grid)
-    return marks * ~_ignored(marks, ignore) if np.asarray(ignore).ndim else marks
+    return marks * _scored(marks, ignore) if np.asarray(ignore).ndim else marks
 
 
 def _outline_marks(
@@ -103,12 +111,12 @@ def _outline_marks(
     return np.where(signs > 0, painted, signs)
 
 
-def _ignored(mask: Array, ignore: Ignore, coloured: bool = False) -> Array:
+def _scored(mask: Array, ignore: Ignore, coloured: bool = False) -> Array:
     if np.asarray(ignore).ndim == 0:
-        return mask == key_value(ignore, coloured)
+        return mask != key_value(ignore, coloured)
     area = np.asarray(ignore)
     if area.dtype != bool or area.shape != mask.shape:
         raise StainsightError(
             f"`ignore` must be a value, or a boolean array of shape {mask.shape}."
         )
-    return area
+    return ~area
