@@ -1,3 +1,4 @@
+import json
 import math
 
 import numpy as np
@@ -7,10 +8,12 @@ import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from making import cohort, save
 from sklearn.metrics import cohen_kappa_score, confusion_matrix
 
 import stainsight as ss
-from stainsight.evaluation.comparison import Comparison, compare_files
+from stainsight.cli import main
+from stainsight.evaluation.comparison import Comparison, compare_files, match_result
 from stainsight.evaluation.figures import scale_bar
 from stainsight.evaluation.truth import choices_for_files
 from stainsight.regions.annotations import Outline
@@ -67,6 +70,39 @@ def test_a_result_of_several_classes_is_never_scored_as_one_by_guess(two_classes
         ss.compare_outlines(two_classes, mask)
     with pytest.raises(ss.StainsightError, match="no class 'tumor'"):
         ss.compare_classes(two_classes, mask, {1: "tumor"})
+
+
+def test_a_truth_with_no_class_names_is_scored_against_the_reported_classes(two_classes):
+    ours = two_classes.class_map, two_classes.classes, None, two_classes.grid
+    stroma, any_class = two_classes.class_map == 2, ss.ClassChoice()
+    for truth in (stroma, outlines(Unclassified=(100, 0, 300, 100))):
+        dice = [match_result(*ours, truth, any_class, k).scores().dice for k in ([1], [2], [1, 2])]
+        assert dice == [0, 1, 0.8]
+    named = outlines(Stroma=(100, 0, 300, 100))
+    assert match_result(*ours, named, any_class, [1]).scores().dice == 1
+    for truth, reported in ((stroma, ()), (outlines(Necrosis=(0, 0, 9, 9)), [1])):
+        with pytest.raises(ss.StainsightError, match="Say which is which"):
+            match_result(*ours, truth, any_class, reported)
+
+
+@pytest.mark.parametrize("chosen", [None, "1"])
+def test_a_project_and_evaluate_agree_that_stroma_is_not_tumour(field, tmp_path, capsys, chosen):
+    (images, masks), out = cohort(tmp_path, [field]), tmp_path / "out"
+    if chosen:
+        save(masks / "case0_mask.png", np.where(field.tumour, 1, 2).astype(np.uint8))
+    assert main(["find", str(images), "-o", str(out), "--mpp", "0.5"]) == 0
+    project, tumour = ss.open_project(out), np.roll(field.tumour, 6, 1)
+    case = project.open("case0")
+    case.change_class(1, "stroma")
+    case.add_class("tumour")
+    case.edit(np.where(tumour, 2, 1))
+    case.save()
+    project.set_truth(masks, ss.ClassChoice(chosen and [chosen]))
+    capsys.readouterr()
+    options = ["--classes", chosen] if chosen else []
+    assert main(["evaluate", str(out), str(masks), "--json", *options]) == 0
+    evaluated = json.loads(capsys.readouterr().out)["mean"]["dice"]
+    assert project.score("case0").dice == evaluated == ss.compare(tumour, field.tumour).dice
 
 
 def test_two_raters_with_no_image():
