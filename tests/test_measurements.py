@@ -96,7 +96,7 @@ def test_depth_is_below_the_line_however_it_is_drawn(section):
         assert (depth.end[1], depth.start[1]) == pytest.approx((100, 220), abs=1)
     short = shapely.LineString([(0, 9), (99, 9), (99, 12)])
     beyond = only_row(section, disc(300, 200, 20), surface=short)["depth_px"]
-    assert beyond == pytest.approx(short.distance(shapely.Point(300, 200)) + 20, abs=1)
+    assert beyond == pytest.approx(220 - 12, abs=1)
     around = only_row(section, disc(200, 160, 60), surface=SECTION.exterior)
     assert around["depth_px"] == pytest.approx(150, abs=1)
 

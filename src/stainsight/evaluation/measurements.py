@@ -210,7 +210,8 @@ def _segments(
         "edge_distance": distances.to_tissue_edge(shapes, tissue),
     }
     if surface is not None:
-        segments["depth"] = distances.depths(shapes, distances.as_line(surface, "surface"), tissue)
+        line = distances.as_line(surface, "surface")
+        segments["depth"], _ = distances.depths(shapes, line, tissue)
     if margin is not None:
         segments["clearance"] = distances.clearances(shapes, distances.as_line(margin, "margin"))
     return segments
