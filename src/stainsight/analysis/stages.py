@@ -148,8 +148,16 @@ def attend(tile: Tile, params: RoiParams, fit: AttentionFit | None) -> tuple[Map
             "off limits", (tissue,), lambda: hidden | ~tissue_and_lumens(image, tissue)
         )
         return Maps(
-            *(image.grid, image.hematoxylin, image.eosin, tissue, off_limits),
-            *(conspicuity, salient, disorder, structures, attention),
+            grid=image.grid,
+            hematoxylin=image.hematoxylin,
+            eosin=image.eosin,
+            tissue=tissue,
+            off_limits=off_limits,
+            conspicuity=conspicuity,
+            saliency=salient,
+            disorder=disorder,
+            structures=structures,
+            attention=attention,
             evidence=evidence[None],
             barred=~tissue,
         )
