@@ -251,7 +251,7 @@ def count_pixels(result: Array, marks: Array) -> Scores:
     totals = np.zeros(4, np.int64)
     for rows in row_bands(marks):
         band = marks[rows]
-        under_ours = band * (result[rows] != 0).view(np.int8)
+        under_ours = band * (result[rows] != result.dtype.type(0)).view(np.int8)
         totals += [np.count_nonzero(area) for area in (under_ours > 0, under_ours, band > 0, band)]
     hits, ours, true, scored = totals.tolist()
     return Scores(hits, ours - hits, true - hits, scored - true - ours + hits)

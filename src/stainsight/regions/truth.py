@@ -34,10 +34,10 @@ def truth_marks(truth: Array | Annotations, grid: Grid, ignore: Ignore = None) -
     area = _scored(mask, ignore) if np.asarray(ignore).ndim else None
     values, marks = stretch_mask(mask, grid), np.empty(grid.shape, np.int8)
     for rows in row_bands(marks):
-        signs = (values[rows] != 0).view(np.int8) * np.int8(2) - np.int8(1)
+        inside = (values[rows] != 0).view(np.int8)
+        np.subtract(inside + inside, 1, out=marks[rows])
         if ignore is not None and area is None:
-            signs *= _scored(values[rows], ignore).view(np.int8)
-        marks[rows] = signs
+            marks[rows] *= _scored(values[rows], ignore).view(np.int8)
     return marks if area is None else marks * resample_labels(area, grid.shape)
 
 
