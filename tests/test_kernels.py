@@ -3,18 +3,16 @@
 import threading
 import time
 
-import cv2
 import numpy as np
 import pytest
 from scipy import ndimage
 
 from stainsight.core.grid import Grid
 from stainsight.core.threads import map_threads
-from stainsight.stains.frame import grown
 from stainsight.stains.light import Light
 from stainsight.stains.reference import _pinkest_first
-from stainsight.stains.regression import robust_regression
 from stainsight.stains.sampling import FAR, NEAR, sample_spots
+from stainsight.stains.shading import _regress
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 40), (90, 61)])
@@ -28,15 +26,6 @@ def test_spots_hold_what_lies_around_them(shape, rng):
     for roughness, reach in zip(spots.roughness, (NEAR, FAR), strict=True):
         greens += [padded[y + i, x + k, 1] for i in (-reach, reach) for k in (-reach, reach)]
         np.testing.assert_array_equal(roughness, np.ptp(greens, axis=0))
-
-
-@pytest.mark.parametrize("shape", [(1, 1), (7, 300), (150, 131)])
-@pytest.mark.parametrize("reach", [0, 1, 2, 5, 16, 51])
-def test_a_mask_grows_as_opencv_dilates_it(shape, reach, rng):
-    for share in (0.002, 0.05, 1):
-        mask = (rng.random(shape) < share).view(np.uint8)
-        square = np.ones((2 * reach + 1,) * 2, np.uint8)
-        np.testing.assert_array_equal(grown(mask, reach), cv2.dilate(mask, square))
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (20, 45), (1100, 70)])
@@ -61,20 +50,13 @@ def test_colours_are_sorted_from_pink_to_purple(rng):
     np.testing.assert_allclose(np.sort(colours * lengths), np.sort(density), atol=1e-6)
 
 
-@pytest.mark.parametrize(("terms", "count", "rounds"), [(1, 4, 1), (6, 37, 2), (18, 144, 5)])
-def test_the_robust_regression_is_reweighted_least_squares(terms, count, rounds, rng):
-    design, likely = rng.normal(size=(terms, count)), rng.uniform(0.1, 2, terms)
-    values = rng.normal(size=terms) @ design + 0.01 * rng.standard_cauchy(count)
-    trust, scatter = np.ones(count), 0.01
-    for _ in range(rounds):
-        weighted = design * trust / (4 * scatter**2)
-        covariance = np.linalg.inv(weighted @ design.T + np.diag(likely**-2))
-        weights = covariance @ weighted @ values
-        misfit = np.abs(values - weights @ design)
-        scatter = 1.5 * np.sort(misfit)[count // 2] + 0.002
-        trust = 1 / (1 + (misfit / (2 * scatter)) ** 2)
-    ours = robust_regression(design, values, likely, 0.002, 4.0, rounds)
-    np.testing.assert_allclose(ours, [weights, np.sqrt(covariance.diagonal())], 1e-6)
+def test_the_regression_of_the_light_passes_over_stray_patches(rng):
+    surfaces, truth = rng.uniform(-1, 1, (3, 144)), np.array([0.05, -0.02, -0.1])
+    colour = (2.3 + truth @ surfaces + rng.normal(0, 0.002, 144))[:, None].repeat(3, 1)
+    colour[::12] -= 0.3
+    weights, errors = _regress(colour, surfaces, rounds=5)
+    np.testing.assert_allclose(weights, truth, atol=0.002)
+    assert (np.abs(weights - truth) < 3 * errors).all()
 
 
 def test_threads_work_at_once_and_keep_the_order(monkeypatch):

@@ -54,7 +54,7 @@ def find_structures(
         for across in (0, 1):
             squares += cv2.Scharr(smooth, -1, across, 1 - across, scale=1 / (32 * scale)) ** 2
     smallest = max(working.pixels(params.size) ** 2, 4)
-    return segment(np.sqrt(squares), tissue.copy(), 0.001 * params.merging * smallest, smallest)
+    return segment(np.sqrt(squares), tissue, 0.001 * params.merging * smallest, smallest)
 
 
 def pool(values: Array, structures: Array) -> Array:
@@ -65,30 +65,32 @@ def pool(values: Array, structures: Array) -> Array:
     return means.astype(np.float32)
 
 
-@kernel
 def segment(steepness: Array, mask: Array, scale: float, smallest: float) -> Array:
     """Segment within `mask`. An edge weighs the mean `steepness`, below 1, of its two pixels."""
+    # Edge 2i leads right from pixel i, and edge 2i + 1 leads down.
+    weights = np.full((*mask.shape, 2), _STEPS, np.uint16)
+    for down, here, there in ((0, np.s_[:, :-1], np.s_[:, 1:]), (1, np.s_[:-1], np.s_[1:])):
+        steps = np.minimum((steepness[here] + steepness[there]) * (_STEPS / 2), _STEPS - 1)
+        weights[..., down][here] = np.where(mask[here] & mask[there], steps, _STEPS)
+    edges = weights.argsort(None, kind="stable")[: np.count_nonzero(weights < _STEPS)]
+    return _merge(edges, weights.ravel(), mask.copy(), scale, smallest)
+
+
+@kernel
+def _merge(edges: Array, weights: Array, mask: Array, scale: float, smallest: float) -> Array:
+    """Merge along the lightest edges first, and then absorb what is still too small."""
     width, count = mask.shape[1], mask.size
-    edges, weights = _sorted_edges(steepness.reshape(-1), mask.reshape(-1), width)
-    parent, size = np.empty(count, np.int32), np.ones(count, np.int32)
+    parent, size = np.arange(count, dtype=np.int32), np.ones(count, np.int32)
     limit = np.full(count, scale, np.float32)
-    for i in range(count):
-        parent[i] = i
-    for absorbing_small in (False, True):
+    for absorbing in (False, True):
         waiting = 0
         for edge in edges:
-            a, b = (
-                find_root(parent, edge >> 1),
-                find_root(parent, (edge >> 1) + (width if edge & 1 else 1)),
-            )
+            a = find_root(parent, edge >> 1)
+            b = find_root(parent, (edge >> 1) + (width if edge & 1 else 1))
             if a == b:
                 continue
             weight = weights[edge] / _STEPS
-            if (
-                min(size[a], size[b]) < smallest
-                if absorbing_small
-                else weight <= min(limit[a], limit[b])
-            ):
+            if min(size[a], size[b]) < smallest if absorbing else weight <= min(limit[a], limit[b]):
                 a, b = min(a, b), max(a, b)
                 parent[b] = a
                 size[a] += size[b]
@@ -105,26 +107,3 @@ def segment(steepness: Array, mask: Array, scale: float, smallest: float) -> Arr
         elif inside[i]:
             ids[i] = ids[parent[i]]  # a parent always comes before its child
     return ids.reshape(mask.shape)
-
-
-@kernel
-def _sorted_edges(steepness: Array, inside: Array, width: int) -> tuple[Array, Array]:
-    """Edge 2i leads right from pixel i, and edge 2i + 1 leads down."""
-    count = len(inside)
-    weights = np.full(2 * count, _STEPS, np.uint16)
-    starts = np.zeros(_STEPS + 2, np.int64)
-    for row in range(0, count, width):
-        for i in range(row, row + width):
-            for down, j, end in ((0, i + 1, row + width), (1, i + width, count)):
-                if j < end and inside[i] and inside[j]:
-                    step = min(int((steepness[i] + steepness[j]) * _STEPS / 2), _STEPS - 1)
-                    weights[2 * i + down] = step
-                    starts[step + 1] += 1
-    for step in range(_STEPS):
-        starts[step + 1] += starts[step]
-    edges = np.empty(starts[_STEPS], np.int32)
-    for edge in range(2 * count):
-        if weights[edge] < _STEPS:
-            edges[starts[weights[edge]]] = edge
-            starts[weights[edge]] += 1
-    return edges, weights

@@ -56,19 +56,8 @@ def small_parts(mask: Array, area: float) -> Array:
     """The connected parts of a mask that have fewer than `area` pixels."""
     if area <= 1 or not mask.any():
         return np.zeros_like(mask)
-    count, labels = cv2.connectedComponents(mask.view(np.uint8), connectivity=4)
-    return _rare(labels.ravel(), count, float(min(area, mask.size))).reshape(mask.shape)
-
-
-@kernel
-def _rare(labels: Array, count: int, least: float) -> Array:
-    """Where a label other than 0 occurs fewer than `least` times; OpenCV's areas cost far more."""
-    areas, rare = np.zeros(count, np.int64), np.empty(len(labels), np.bool_)
-    for label in labels:
-        areas[label] += 1
-    for i, label in enumerate(labels):
-        rare[i] = (label != 0) & (areas[label] < least)
-    return rare
+    _, labels = cv2.connectedComponents(mask.view(np.uint8), connectivity=4)
+    return mask & (np.bincount(labels.ravel()) < min(area, mask.size)).take(labels)
 
 
 @kernel

@@ -14,8 +14,6 @@ from functools import cache
 from typing import Any, TypeVar
 
 import numba
-from llvmlite import ir
-from numba.extending import intrinsic
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -29,24 +27,6 @@ def kernel(function: Function) -> Function:
     return numba.njit(nogil=True, cache=True, fastmath=True, error_model="numpy", forceinline=True)(
         function
     )
-
-
-@intrinsic
-def _prefetch(_: Any, values: Any, index: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        array = context.make_array(values)(context, builder, arguments[0])
-        address, flag = builder.gep(array.data, [arguments[1]]), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
-        hint = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
-        to_read, every_cache, is_data = flag(0), flag(3), flag(1)
-        builder.call(hint, [address, to_read, every_cache, is_data])
-
-    return numba.void(values, numba.intp), generate
-
-
-# In a kernel, `prefetch(values, index)` says that `values[index]` will soon be read. It is only
-# a hint to the processor, so an index outside the array does no harm.
-prefetch: Callable[[Any, int], None] = _prefetch
 
 
 def thread_count() -> int:

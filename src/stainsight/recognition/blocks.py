@@ -11,19 +11,15 @@ BLOCK = 8
 
 
 def curvature_means(image: Array, side: int, gain: float) -> Array:
-    """(7, rows, columns): blobs, holes, ridges, valleys, slope, and the slope's direction (two)."""
-    means = np.empty((7, image.shape[0] // side, image.shape[1] // side), np.float32)
-    _stencil(cv2.copyMakeBorder(image, 1, 1, 1, 1, cv2.BORDER_REFLECT_101), side, gain, means)
-    return means
+    """Average the image's local shape over each block of `side` pixels.
 
-
-def clipped_means(
-    image: Array, ranges: list[tuple[float, float]], blocks: tuple[int, int]
-) -> Array:
-    """(len(ranges), rows, columns): the mean of the image, clipped to each range in turn."""
-    means = np.empty((len(ranges), *blocks), np.float32)
-    _clipped_means(image, np.array(ranges, np.float32), means)
-    return means
+    The (7, rows, columns) planes are blobs, holes, ridges, valleys, slope, and the cosine and sine
+    of the slope's direction.
+    """
+    padded = cv2.copyMakeBorder(image, 1, 1, 1, 1, cv2.BORDER_REFLECT_101)
+    means = np.zeros((len(image) // side, 7, image.shape[1] // side), np.float32)
+    _average_shapes(padded, side, np.float32(gain / side**2), means)
+    return means.swapaxes(0, 1)
 
 
 def mark_shares(marks: Array, shape: tuple[int, ...], class_count: int) -> Array:
@@ -52,72 +48,40 @@ def _add_marks(marks: Array, shares: Array) -> None:
 
 
 @kernel
-def _stencil(padded: Array, side: int, gain: float, means: Array) -> None:
-    """Each block's mean of the Hessian's rectified eigenvalues and of the gradient's moments."""
-    width = padded.shape[1] - 2
-    row = np.empty((7, width), np.float32)
-    blob, hole, ridge, valley, slope, cosine, sine = (
-        row[0],
-        row[1],
-        row[2],
-        row[3],
-        row[4],
-        row[5],
-        row[6],
-    )
+def _average_shapes(padded: Array, side: int, scale: np.float32, means: Array) -> None:
+    """Sum the Hessian's rectified eigenvalues and the gradient's moments, by rows of blocks."""
+    height, width = padded.shape[0] - 2, padded.shape[1] - 2
+    sums = np.zeros((7, width), np.float32)
+    blob, hole, ridge, valley = sums[0], sums[1], sums[2], sums[3]
+    slope, cosine, sine = sums[4], sums[5], sums[6]
     zero, two, quarter, eighth = np.float32(0), np.float32(2), np.float32(0.25), np.float32(0.125)
-    for block in range(means.shape[1]):
-        row[:] = 0
-        for y in range(block * side, (block + 1) * side):
-            up, mid, down = padded[y], padded[y + 1], padded[y + 2]
-            for x in range(width):
-                left, centre = (
-                    up[x] + two * mid[x] + down[x],
-                    up[x + 1] + two * mid[x + 1] + down[x + 1],
-                )
-                right = up[x + 2] + two * mid[x + 2] + down[x + 2]
-                top, bottom = (
-                    up[x] + two * up[x + 1] + up[x + 2],
-                    down[x] + two * down[x + 1] + down[x + 2],
-                )
-                xx = (left + right - two * centre) * eighth
-                yy = (top + bottom - two * (mid[x] + two * mid[x + 1] + mid[x + 2])) * eighth
-                xy = (up[x] - up[x + 2] - down[x] + down[x + 2]) * quarter
-                mean, gap = xx + yy, np.sqrt((xx - yy) * (xx - yy) + xy * xy)
-                blob[x] += max(-mean - gap, zero)
-                hole[x] += max(mean - gap, zero)
-                ridge[x] += max(gap - mean, zero)
-                valley[x] += max(gap + mean, zero)
-            for x in range(width):
-                falling, rising = down[x + 2] - up[x], up[x + 2] - down[x]
-                dx = (falling + rising + two * (mid[x + 2] - mid[x])) * eighth
-                dy = (falling - rising + two * (down[x + 1] - up[x + 1])) * eighth
-                length = np.sqrt(dx * dx + dy * dy) + np.float32(1e-6)
-                slope[x] += length
-                cosine[x] += (dx * dx - dy * dy) / length
-                sine[x] += two * dx * dy / length
-        for plane in range(7):
-            _block_means(row[plane], side, gain, means[plane, block])
-
-
-@kernel
-def _clipped_means(image: Array, ranges: Array, means: Array) -> None:
-    side, sums = image.shape[0] // means.shape[1], np.empty(image.shape[1], np.float32)
-    for block in range(means.shape[1]):
-        for plane in range(len(ranges)):
-            low, high = ranges[plane, 0], ranges[plane, 1]
+    for y in range(height):
+        up, mid, down = padded[y], padded[y + 1], padded[y + 2]
+        for x in range(width):
+            left = up[x] + two * mid[x] + down[x]
+            centre = up[x + 1] + two * mid[x + 1] + down[x + 1]
+            right = up[x + 2] + two * mid[x + 2] + down[x + 2]
+            top = up[x] + two * up[x + 1] + up[x + 2]
+            bottom = down[x] + two * down[x + 1] + down[x + 2]
+            xx = (left + right - two * centre) * eighth
+            yy = (top + bottom - two * (mid[x] + two * mid[x + 1] + mid[x + 2])) * eighth
+            xy = (up[x] - up[x + 2] - down[x] + down[x + 2]) * quarter
+            mean, gap = xx + yy, np.sqrt((xx - yy) * (xx - yy) + xy * xy)
+            blob[x] += max(-mean - gap, zero)
+            hole[x] += max(mean - gap, zero)
+            ridge[x] += max(gap - mean, zero)
+            valley[x] += max(gap + mean, zero)
+        for x in range(width):
+            falling, rising = down[x + 2] - up[x], up[x + 2] - down[x]
+            dx = (falling + rising + two * (mid[x + 2] - mid[x])) * eighth
+            dy = (falling - rising + two * (down[x + 1] - up[x + 1])) * eighth
+            length = np.sqrt(dx * dx + dy * dy) + np.float32(1e-6)
+            slope[x] += length
+            cosine[x] += (dx * dx - dy * dy) / length
+            sine[x] += two * dx * dy / length
+        if y % side == side - 1:
+            for plane, mean_row in enumerate(means[y // side]):
+                for x in range(side):
+                    for column in range(len(mean_row)):
+                        mean_row[column] += sums[plane, column * side + x] * scale
             sums[:] = 0
-            for y in range(block * side, (block + 1) * side):
-                row = image[y]
-                for x in range(len(sums)):
-                    sums[x] += min(max(row[x], low), high)
-            _block_means(sums, side, 1.0, means[plane, block])
-
-
-@kernel
-def _block_means(column_sums: Array, side: int, gain: float, out: Array) -> None:
-    scale = np.float32(gain / (side * side))
-    out[:] = 0
-    for x in range(side):
-        for column in range(len(out)):
-            out[column] += column_sums[column * side + x] * scale

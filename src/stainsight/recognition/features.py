@@ -15,7 +15,7 @@ from stainsight.core.arrays import Array
 from stainsight.core.filters import blur, disc, magnitude, tissue_sample
 from stainsight.core.grid import resample, resample_labels
 from stainsight.core.threads import map_threads
-from stainsight.recognition.blocks import BLOCK, clipped_means, curvature_means
+from stainsight.recognition.blocks import BLOCK, curvature_means
 from stainsight.stains.result import Separated
 
 Planes: TypeAlias = dict[str, Array]
@@ -122,10 +122,9 @@ def _at_each_scale(maps: Planes, blocks: tuple[int, int]) -> Planes:
 def _clipped(
     name: str, z: Array, ranges: Mapping[str, tuple[float, float]], blocks: tuple[int, int]
 ) -> Planes:
-    means = clipped_means(z, list(ranges.values()), blocks)
-    return _at_each_scale(
-        {f"{name} {r}": own for r, own in zip(ranges, means, strict=True)}, blocks
-    )
+    clipped = np.empty_like(z)
+    means = {f"{name} {part}": resample(z.clip(*ranges[part], clipped), blocks) for part in ranges}
+    return _at_each_scale(means, blocks)
 
 
 def _shades(name: str, z: Array, blocks: tuple[int, int]) -> Planes:

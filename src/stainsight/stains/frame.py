@@ -32,12 +32,13 @@ def find_frame(rgb: Array, spots: Spots, *, photograph: bool) -> Array | None:
     """
     brightest = spots.colour.max(0)
     top = float(quantile(brightest, 0.995))
+    black = np.uint8(_LIGHTEST_BLACK * top)
     unscanned = np.count_nonzero(brightest == 0) >= _LEAST_UNSCANNED * len(brightest)
-    if not (unscanned or _has_black_border(rgb, top)):
+    if not (unscanned or _has_black_border(rgb, black, top)):
         return None
     shrink = max(max(rgb.shape) / LONGEST_SIDE, 1)
     small = resample(rgb, tuple(max(round(side / shrink), 1) for side in rgb.shape[:2]))
-    lit = _brighter(small, int(_LIGHTEST_BLACK * top))
+    lit = _mark_lit(read_only(small.ravel()), black).reshape(small.shape[:2])
     outlines, nesting = cv2.findContours(lit, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_NONE)
     areas = np.array([cv2.contourArea(outline) for outline in outlines])
     if not areas.any():
@@ -49,63 +50,28 @@ def find_frame(rgb: Array, spots: Spots, *, photograph: bool) -> Array | None:
     kept |= (parent >= 0) & kept[parent] & (areas >= _LEAST_UNSCANNED * lit.size)
     frame = cv2.fillPoly(np.ones_like(lit), [outlines[i] for i in np.flatnonzero(kept)], 0)
     if photograph and (fade := _fade(small, outlines[areas.argmax()][:, 0])):
-        frame = grown(frame, fade)
+        frame = dilate(frame, fade)
     return frame.view(bool) if frame.view(bool).any() else None
 
 
-@kernel
-def grown(mask: Array, reach: int) -> Array:
-    """A uint8 mask of 0 and 1, dilated by a square; OpenCV's time grows with the square's side."""
-    (height, width), side = mask.shape, 2 * reach + 1
-    out, nearby = np.empty_like(mask), np.zeros(width, np.uint8)  # counts, so `side` is under 256
-    row, wider = np.empty(width + 2 * side, np.uint8), np.empty(width + 2 * side, np.uint8)
-    for y in range(-reach, height):
-        if y + reach < height:
-            _add_row(nearby, mask[y + reach], 1)
-        if y > reach:
-            _add_row(nearby, mask[y - reach - 1], -1)
-        if y < 0:
-            continue
-        row[:] = 0
-        _add_row(row[reach:], nearby, 1)
-        covered = 1  # each place in `row` speaks for so many columns, and each round doubles them
-        while covered < side:
-            step = min(covered, side - covered)
-            _either(row, row[step:], wider[: width + side])
-            row, wider, covered = wider, row, covered + step
-        _either(row, row, out[y])
-    return out
+def dilate(mask: Array, reach: int) -> Array:
+    """Widen a uint8 mask by `reach` pixels on every side."""
+    return cv2.dilate(mask, np.ones((2 * reach + 1,) * 2, np.uint8))
 
 
 @kernel
-def _add_row(total: Array, row: Array, sign: int) -> None:
-    for x in range(len(row)):
-        total[x] += sign * row[x]
+def _mark_lit(values: Array, black: np.uint8) -> Array:
+    """1 for each pixel of flat RGB that has a channel above `black`, and 0 for the rest."""
+    lit = np.empty(len(values) // 3, np.uint8)
+    for i in range(len(lit)):
+        lit[i] = max(values[3 * i], values[3 * i + 1], values[3 * i + 2]) > black
+    return lit
 
 
-@kernel
-def _either(first: Array, second: Array, out: Array) -> None:
-    for x in range(len(out)):
-        out[x] = (first[x] | second[x]) != 0
-
-
-def _brighter(rgb: Array, level: int) -> Array:
-    """A uint8 mask of the pixels that have a channel above `level`."""
-    out = np.empty(rgb.shape[:-1], np.uint8)
-    _mark_brighter(read_only(rgb.ravel()), np.uint8(level), out.ravel())
-    return out
-
-
-@kernel
-def _mark_brighter(values: Array, level: np.uint8, out: Array) -> None:
-    for i in range(len(out)):
-        out[i] = max(values[3 * i], values[3 * i + 1], values[3 * i + 2]) > level
-
-
-def _has_black_border(rgb: Array, top: float) -> bool:
+def _has_black_border(rgb: Array, black: np.uint8, top: float) -> bool:
     """Whether a stretch of the outermost pixels is dark and without colour."""
     border = np.concatenate([rgb[0], rgb[-1], rgb[:, 0], rgb[:, -1]])
-    dark = _brighter(border, int(_LIGHTEST_BLACK * top)) == 0
+    dark = _mark_lit(read_only(border.ravel()), black) == 0
     if np.count_nonzero(dark) < _LEAST_BORDER * len(dark):
         return False
     typical = quantile(border.compress(dark, 0).T.astype(np.float32), 0.5).tolist()

@@ -12,7 +12,7 @@ from stainsight.core.image import Slide
 from stainsight.core.threads import bands, kernel, map_threads
 from stainsight.stains import blank_field
 from stainsight.stains.background import estimate_background
-from stainsight.stains.frame import LONGEST_SIDE, find_frame, grown
+from stainsight.stains.frame import LONGEST_SIDE, dilate, find_frame
 from stainsight.stains.params import StainParams
 from stainsight.stains.sampling import Spots, quantile, sample_spots
 from stainsight.stains.shading import DEEPEST_SHADOW, estimate_shading
@@ -84,7 +84,7 @@ class Light:
             return self.frame
         # Where the mask is coarser than the image, the frame's edge is known only to a pixel of it.
         reach = round(down / 2) if down > 1.5 else int(self.frame.shape != self.grid.shape)
-        mask = cv2.dilate(self.frame * np.uint8(255), np.ones((2 * reach + 1,) * 2, np.uint8))
+        mask = dilate(self.frame * np.uint8(255), reach)
         return _warped(mask, (down, top, across, left), grid.shape) > 0
 
     def _relit(
@@ -92,7 +92,8 @@ class Light:
     ) -> Array:
         """`rgb` times a small map of the whole image, plus a colour, with the frame filled in."""
         rgb, out = read_only(np.ascontiguousarray(rgb).view()), np.empty(rgb.shape, np.uint8)
-        left_out, colour = self.left_out(grid), np.rint(fill).astype(np.uint8)
+        left_out = self.left_out(grid)
+        filled = np.tile(np.rint(fill).astype(np.uint8), (1, rgb.shape[1], 1))
 
         def relight(band: tuple[int, int]) -> None:
             rows = slice(*band)
@@ -103,7 +104,9 @@ class Light:
                 mapping = down, top + down * rows.start, across, left
                 _multiply(rgb[rows], gain, mapping, offset, out[rows])
             if left_out is not None:
-                _paint(out[rows].ravel(), left_out[rows].ravel(), colour)
+                cv2.copyTo(
+                    filled.repeat(len(out[rows]), 0), left_out[rows].view(np.uint8), out[rows]
+                )
 
         map_threads(relight, bands(len(rgb), _BAND_HEIGHT))
         return out
@@ -157,7 +160,7 @@ def _glare(spots: Spots, glass: tuple[float, ...]) -> float:
 
 def _inside(spots: Spots, frame: Array, shape: tuple[int, ...]) -> Spots:
     """The spots that do not touch the frame."""
-    clear = _at(grown(frame.view(np.uint8), 1), spots, shape) == 0
+    clear = _at(dilate(frame.view(np.uint8), 1), spots, shape) == 0
     return spots.only(clear) if clear.any() else spots
 
 
@@ -219,11 +222,3 @@ def _between(place: float, length: int) -> tuple[int, np.float32]:
     """
     index = min(max(int(place), 0), length - 2)
     return index, np.float32(place - index)
-
-
-@kernel
-def _paint(values: Array, chosen: Array, colour: Array) -> None:
-    red, green, blue = colour[0], colour[1], colour[2]
-    for i in range(len(chosen)):
-        if chosen[i]:
-            values[3 * i], values[3 * i + 1], values[3 * i + 2] = red, green, blue

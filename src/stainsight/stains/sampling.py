@@ -1,18 +1,18 @@
 """Small, repeatable samples of an image, from which every global constant is fitted."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from stainsight.core.arrays import Array, read_only
-from stainsight.core.threads import kernel, prefetch
+from stainsight.core.threads import kernel
 
 NEAR, FAR = 5, 14
 _FEWEST_SPOTS, _MOST_SPOTS = 2048, 8192
-_STEP_DOWN, _STEP_ACROSS = 0.5698402909980532, 0.7548776662466927  # Roberts's R2 sequence
+_STEPS = (0.5698402909980532, 0.7548776662466927)  # Roberts's R2 sequence
 _INCOHERENT = 60  # grey levels between neighbours, on average
 _COHERENCE_SPOTS = 256  # enough to know that average within a few levels
-_SPOTS_AHEAD = 8  # memory takes about as long to answer as this many spots take to read
 _WELL_LIT, _FEW = 225, 0.005  # with so few spots this bright, a pixel of 255 is a fault
 _PATCH_HEIGHT, _PATCH_WIDTH = 10, 20
 
@@ -38,9 +38,9 @@ def sample_spots(rgb: Array, count: int | None = None) -> Spots:
     position = _spread(count, rgb.shape[0], rgb.shape[1])
     # Where neighbours are unrelated, as in a very coarse image, their mean would mix stains.
     radius = int(_mean_step(rgb, position[:_COHERENCE_SPOTS]) <= _INCOHERENT)
-    colour, corners = np.empty((3, count), np.float32), np.empty((2, 4, count), np.uint8)
-    _read_spots(rgb, radius, position, colour, corners)
-    roughness = _ranges(colour[1], corners)
+    colour, greens = np.empty((3, count), np.float32), np.empty((9, count), np.uint8)
+    _read_spots(rgb, radius, position, colour, greens)
+    roughness = np.array([rows.max(0) - rows.min(0) for rows in (greens[:5], greens)], np.float32)
     if np.count_nonzero(colour > _WELL_LIT) < _FEW * count and rgb.max() == 255:
         _leave_out_hot_pixels(rgb, position, colour)
     return Spots(position, colour, roughness)
@@ -77,14 +77,10 @@ def _strip(rgb: Array, centres: Array, tall: int, wide: int) -> Array:
     return strip
 
 
-@kernel
+@lru_cache(maxsize=4)
 def _spread(count: int, height: int, width: int) -> Array:
-    position = np.empty((count, 2), np.int64)
-    for i in range(count):
-        down, across = 0.5 + _STEP_DOWN * i, 0.5 + _STEP_ACROSS * i
-        position[i, 0] = (down - np.floor(down)) * height
-        position[i, 1] = (across - np.floor(across)) * width
-    return position
+    shares = 0.5 + np.outer(np.arange(count), _STEPS)
+    return read_only(((shares - np.floor(shares)) * (height, width)).astype(np.int64))
 
 
 @kernel
@@ -93,21 +89,19 @@ def _mean_step(rgb: Array, position: Array) -> float:
     (height, width), values, steps = rgb.shape[:2], rgb.reshape(-1), 0
     for i in range(len(position)):
         y, x = position[i, 0], position[i, 1]
-        own, step = _pixel(values, 3 * (y * width + x))[0], 0
+        red, step = _pixel(values, 3 * (y * width + x))[0], 0
         for row in _around(y, 1, height, 3 * width):
             for column in _around(x, 1, width, 3):
-                step = max(step, abs(_pixel(values, row + column)[0] - own))
+                step = max(step, abs(_pixel(values, row + column)[0] - red))
         steps += step
     return steps / len(position)
 
 
 @kernel
-def _read_spots(rgb: Array, radius: int, position: Array, colour: Array, corners: Array) -> None:
-    """Fill in each spot's colour, and the green at the corners of its near and far squares."""
+def _read_spots(rgb: Array, radius: int, position: Array, colour: Array, greens: Array) -> None:
+    """Fill in each spot's colour, and the green at its centre, near corners and far corners."""
     (height, width), values = rgb.shape[:2], rgb.reshape(-1)
     for i in range(len(position)):
-        soon = min(i + _SPOTS_AHEAD, len(position) - 1)
-        _prefetch_spot(values, 3 * (position[soon, 0] * width + position[soon, 1]), 3 * width)
         y, x = position[i, 0], position[i, 1]
         red = green = blue = 0
         for row in _around(y, radius, height, 3 * width):
@@ -115,33 +109,12 @@ def _read_spots(rgb: Array, radius: int, position: Array, colour: Array, corners
                 r, g, b = _pixel(values, row + column)
                 red, green, blue = red + r, green + g, blue + b
         colour[0, i], colour[1, i], colour[2, i] = red / 9, green / 9, blue / 9
+        greens[0, i] = green // 9
         for ring, reach in enumerate((NEAR, FAR)):
             up, _, down = _around(y, reach, height, 3 * width)
             left, _, right = _around(x, reach, width, 3)
             for k, offset in enumerate((up + left, up + right, down + left, down + right)):
-                corners[ring, k, i] = _pixel(values, offset)[1]
-
-
-@kernel
-def _prefetch_spot(values: Array, centre: int, stride: int) -> None:
-    for row in (-1, 0, 1):
-        prefetch(values, centre + row * stride)
-    for reach in (-FAR, -NEAR, NEAR, FAR):
-        prefetch(values, centre + reach * (stride - 3))
-        prefetch(values, centre + reach * (stride + 3))
-
-
-@kernel
-def _ranges(green: Array, corners: Array) -> Array:
-    """`Spots.roughness`. In a loop of its own it vectorises, and has no branch to guess."""
-    roughness = np.empty((2, len(green)), np.float32)
-    for i in range(len(green)):
-        low = high = np.uint8(green[i])
-        for ring in range(2):
-            for k in range(4):
-                low, high = min(low, corners[ring, k, i]), max(high, corners[ring, k, i])
-            roughness[ring, i] = high - low
-    return roughness
+                greens[1 + 4 * ring + k, i] = _pixel(values, offset)[1]
 
 
 @kernel

@@ -13,7 +13,6 @@ import numpy as np
 from stainsight.core.arrays import Array
 from stainsight.core.grid import resample_labels
 from stainsight.core.threads import kernel
-from stainsight.stains.regression import robust_regression
 from stainsight.stains.sampling import Spots, quantile
 
 SIDE = 32  # of a map of the light
@@ -128,12 +127,21 @@ def _grey_shading(patches: _Patches) -> Array | None:
 
 
 def _regress(colour: Array, surfaces: Array, rounds: int) -> tuple[Array, Array]:
-    """The weight in red of each row of `surfaces`, and its standard error."""
+    """The weight in red of each row of `surfaces`, and its standard error.
+
+    The patches that fit badly count for less in each round (Cauchy weights).
+    """
     (red, green, blue), count = colour.T.copy(), len(surfaces)
     design = np.concatenate([surfaces, [np.ones(len(red)), red - green, blue - green]])
-    likely = np.concatenate([_LIKELY[:count], _LIKELY_OF_COLOUR])
-    weights, errors = robust_regression(design, red, likely, _LEAST_SCATTER, _PATCHES_ALIKE, rounds)
-    return weights[:count], errors[:count]
+    prior = np.diag(np.concatenate([_LIKELY[:count], _LIKELY_OF_COLOUR]) ** -2)
+    misfit, scatter = np.zeros(len(red)), 5 * _LEAST_SCATTER
+    for _ in range(rounds):
+        trusted = design / (_PATCHES_ALIKE * (scatter**2 + misfit * misfit / 4))
+        covariance = cv2.invert(trusted @ design.T + prior, flags=cv2.DECOMP_CHOLESKY)[1]
+        weights = covariance @ (trusted @ red)
+        misfit = np.abs(red - weights @ design)
+        scatter = 1.5 * float(quantile(misfit, 0.5)) + _LEAST_SCATTER
+    return weights[:count], np.sqrt(covariance.diagonal()[:count])
 
 
 def _glass_shading(patches: _Patches, grey: Array | None) -> Array | None:

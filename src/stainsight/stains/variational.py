@@ -15,7 +15,6 @@ from stainsight.stains.density import density_image
 from stainsight.stains.fit import Posterior, StainFit
 from stainsight.stains.params import StainParams
 from stainsight.stains.presets import are_distinct, normal
-from stainsight.stains.regression import dot
 from stainsight.stains.sampling import quantile
 
 # The data fix only the plane of the vectors, so the reference must outweigh them.
@@ -119,18 +118,18 @@ def _update_vectors(
     """⟨m⟩ and tr(Σm) by eqs. 26–28, scaled to unit length, into the last two arguments."""
     y, flat, old = density.reshape(-1), c.reshape(len(c), -1), vectors.copy()
     for s in range(len(c)):
-        own = flat[s]
+        amounts = flat[s]
         red = green = blue = 0.0
-        for i in range(len(own)):
-            red += own[i] * y[3 * i]
-            green += own[i] * y[3 * i + 1]
-            blue += own[i] * y[3 * i + 2]
-        precision = beta * (dot(own, own) + len(own) * variance[s]) + gamma[s]
+        for i in range(len(amounts)):
+            red += amounts[i] * y[3 * i]
+            green += amounts[i] * y[3 * i + 1]
+            blue += amounts[i] * y[3 * i + 2]
+        precision = beta * (_dot(amounts, amounts) + len(amounts) * variance[s]) + gamma[s]
         mean = vectors[s]
         for channel, explained in enumerate((red, green, blue)):
             mean[channel] = beta * explained + gamma[s] * reference[s, channel]
         for other in range(len(c)):
-            overlap = beta * dot(own, flat[other]) if other != s else 0.0
+            overlap = beta * _dot(amounts, flat[other]) if other != s else 0.0
             for channel in range(3):
                 mean[channel] -= overlap * old[other, channel]
         for channel in range(3):
@@ -165,5 +164,14 @@ def _relative_change(c: Array, before: Array) -> float:
         change = 0.0
         for i in range(len(new)):
             change += (new[i] - old[i]) ** 2
-        worst = max(worst, change / max(dot(new, new), len(new) * _FAINT**2))
+        worst = max(worst, change / max(_dot(new, new), len(new) * _FAINT**2))
     return worst
+
+
+@kernel
+def _dot(first: Array, second: Array) -> float:
+    """In a kernel, `np.dot` would load SciPy."""
+    total = 0.0
+    for i in range(len(first)):
+        total += first[i] * second[i]
+    return total
