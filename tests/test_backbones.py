@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import stainsight as ss
-from stainsight.recognition.backbones import load_backbone
-from stainsight.recognition.deep import deep_features
+from stainsight.recognition.backbones import deep_features, load_backbone
 
 torch, transformers = map(pytest.importorskip, ("torch", "transformers"))
 pytestmark = pytest.mark.filterwarnings("ignore")

@@ -13,7 +13,6 @@ from making import corrupt_tile, ome_zarr, photograph, pyramid, save
 from PIL import Image, ImageOps
 
 import stainsight as ss
-from stainsight.io.decoders import tiff_masks
 from stainsight.io.masks import read_truth
 from stainsight.io.slide_files import load_image
 
@@ -230,12 +229,12 @@ def test_a_label_is_no_scan_and_several_scans_need_a_choice(field, tmp_path, met
 
 @pytest.mark.parametrize("version", [2, 3])
 def test_ome_zarr(field, tmp_path, version):
-    channels = {"channels": [{"color": own} for own in ("0000FF", "00FF00", "ff0000")]}
+    channels = {"channels": [{"color": code} for code in ("0000FF", "00FF00", "ff0000")]}
     path = ome_zarr(tmp_path / "a.zarr", field.rgb[..., ::-1], version, omero=channels)
     slide = pickle.loads(pickle.dumps(ss.open_image(path)))
     assert (slide.mpp, error(slide, field.rgb)) == (pytest.approx(0.25), 0)
     np.testing.assert_array_equal(slide.stored[1][9:150, 7:], field.rgb[18:300:2, 14::2])
-    next(own for own in sorted(path.rglob("*0")) if own.is_file()).write_bytes(b"cut")
+    next(part for part in sorted(path.rglob("*0")) if part.is_file()).write_bytes(b"cut")
     with pytest.raises(ss.StainsightError, match=r"a.zarr: The tile at x=0, y=0"):
         slide.stored[0][:9, :9]
 
@@ -252,8 +251,8 @@ def test_a_converted_slide_in_ome_zarr_gives_its_tissue(field, tmp_path):
 
 @pytest.mark.parametrize("tile", [None, (64, 64)])
 def test_a_slide_s_mask_is_read_at_the_working_level(field, tmp_path, monkeypatch, tile):
-    monkeypatch.setattr(tiff_masks, "LARGEST_FIELD", 100)
-    monkeypatch.setattr(tiff_masks, "_BLOCK", 64)
+    monkeypatch.setattr("stainsight.io.masks.LARGEST_FIELD", 100)
+    monkeypatch.setattr("stainsight.io.masks._BLOCK", 64)
     mask = field.tumour * np.uint8(200)
     with tifffile.TiffWriter(tmp_path / "m.tif") as tiff:
         for factor in (1, 4):  # reduced by averaging, as libvips does

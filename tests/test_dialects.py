@@ -90,7 +90,9 @@ def test_old_and_new_qupath_colours(read):
 
 
 def test_histomics(read):
-    ring, hole = ([[*point, 0] for point in own] for own in (square(0, 0, 10), square(2, 2, 4)))
+    ring, hole = (
+        [[*point, 0] for point in points] for points in (square(0, 0, 10), square(2, 2, 4))
+    )
     box = {"center": [50, 50, 0], "width": 20, "height": 10, "rotation": np.pi / 2}
     elements = [
         {"type": "polyline", "closed": True, "points": ring, "holes": [hole], "group": "a"},
@@ -231,7 +233,7 @@ def test_asap_s_own_area_leaves_holes_out_and_every_group_is_listed(tmp_path):
     donut = shapely.Polygon(square(0, 0, 10), [square(1, 1, 2), square(5, 5, 3)])
     write_asap(tmp_path / "a.xml", [Outline("Exclusion", donut)])
     root = ElementTree.parse(tmp_path / "a.xml")
-    ring = [(float(own.get("X")), float(own.get("Y"))) for own in root.iter("Coordinate")]
+    ring = [(float(node.get("X")), float(node.get("Y"))) for node in root.iter("Coordinate")]
     assert shapely.Polygon(ring).area == ss.read_annotations(tmp_path / "a.xml").area == 87
     assert root.find(".//Annotation").get("PartOfGroup") == root.find(".//Group").get("Name")
 

@@ -199,7 +199,7 @@ POOR = {
 @pytest.mark.parametrize("fault", POOR)
 def test_poor_light_keeps_the_rois(field, fault):
     for rgb in (field.rgb, field.rgb[130:, 160:]):
-        clean, poor = (ss.find_rois(own, mpp=0.5) for own in (rgb, POOR[fault](rgb)))
+        clean, poor = (ss.find_rois(image, mpp=0.5) for image in (rgb, POOR[fault](rgb)))
         assert dice(poor.mask, clean.mask) >= 0.9
         assert dice(poor.tissue, clean.tissue) >= 0.98
 
@@ -220,7 +220,7 @@ def test_black_corners_keep_the_tissue_beside_them_in_fields_and_slides(field, t
 @pytest.mark.parametrize("falloff", [0, 0.3, (0.15, 0.3, 0.25)])
 def test_empty_glass_under_any_lamp_is_no_tissue(colour, falloff):
     shape = (256, 320)
-    light = np.dstack([lamp(shape, (1,), own) for own in np.broadcast_to(falloff, 3)]) * colour
+    light = np.dstack([lamp(shape, (1,), rate) for rate in np.broadcast_to(falloff, 3)]) * colour
     assert not ss.find_rois(empty(shape, light), mpp=0.5).tissue.any()
 
 

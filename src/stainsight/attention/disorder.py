@@ -35,7 +35,7 @@ class DisorderParams(Params):
 def disorder_map(
     working: WorkingImage, tissue: Array, strong: float, params: DisorderParams
 ) -> Array:
-    """In [0, 1]. `strong` is a high basophilia, which sets the histogram's range."""
+    """Map disorder in [0, 1]. `strong` is a high basophilia, which sets the histogram's range."""
     entropy = hematoxylin_entropy(working, strong, params)
     incoherence = 1 - coherence(working.density[..., 1], 0.8 * _side(working, params))
     share = np.float32(params.incoherence)
@@ -43,13 +43,13 @@ def disorder_map(
 
 
 def hematoxylin_entropy(working: WorkingImage, strong: float, params: DisorderParams) -> Array:
-    """In [0, 1], where 1 has every level from none to `strong` in equal shares."""
+    """Map entropy in [0, 1], where 1 has every level from none to `strong` in equal shares."""
     levels = np.minimum(np.sqrt(working.basophilia / strong) * _BINS, _BINS - 1).astype(np.uint8)
     return local_entropy(levels, _side(working, params)) / np.float32(np.log2(_BINS))
 
 
 def local_entropy(levels: Array, side: int) -> Array:
-    """The entropy in bits of a few uint8 levels in a square window."""
+    """Measure the entropy in bits of a few uint8 levels in a square window."""
     share = np.arange(256) / 255
     bits = (-share * np.log2(np.maximum(share, 1e-9))).astype(np.float32)
     total = np.zeros(levels.shape, np.float32)
@@ -60,7 +60,7 @@ def local_entropy(levels: Array, side: int) -> Array:
 
 
 def coherence(image: Array, sigma: float) -> Array:
-    """From the structure tensor: 1 where gradients share a direction, 0 where they have none."""
+    """Measure how far gradients share a direction, from 0 to 1, by the structure tensor."""
     across, down = cv2.Scharr(image, -1, 1, 0), cv2.Scharr(image, -1, 0, 1)
     xx, yy = across * across, down * down
     directed = magnitude(blur(xx - yy, sigma), blur(2 * across * down, sigma))

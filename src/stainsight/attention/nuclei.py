@@ -31,7 +31,7 @@ _CROWDING_RANGE = (0.5, 1.0)  # of the share that survives: from scattered nucle
 
 
 def disorder_parts(working: WorkingImage, entropy: Array, window: float) -> Array:
-    """(len(DISORDER_PARTS), H, W) in [0, 1], each pooled over about `window` µm."""
+    """Map each of `DISORDER_PARTS` in [0, 1], pooled over about `window` µm."""
     red = np.maximum(working.density[..., 0], 0)
     sigma = max(working.pixels(window / 2), 1.5)
     coarse = working.grid.scaled(max(int(sigma / 1.9), 1))
@@ -60,13 +60,13 @@ def disorder_parts(working: WorkingImage, entropy: Array, window: float) -> Arra
 
 
 def nuclear_disorder(parts: Array) -> Array:
-    """In [0, 1]: the product of the parts, each raised to its exponent."""
+    """Multiply the parts, each raised to its exponent, to a map in [0, 1]."""
     exponents = np.array([*_EXPONENTS.values()], np.float32)
     return np.exp(np.einsum("p,pyx->yx", exponents, np.log(np.maximum(parts, 1e-3))))
 
 
 def nuclear_contrast(working: WorkingImage, tissue: Array) -> float:
-    """How strongly detail of a nucleus's size stands out, where there is any."""
+    """Measure how strongly detail of a nucleus's size stands out, where there is any."""
     red = np.ascontiguousarray(working.density[..., 0])
     detail = blur(red, 0.6) - blur(red, max(working.pixels(_SMALL_UM), 1.2))
     strong = np.quantile(tissue_sample(red, tissue), 0.98)

@@ -48,7 +48,7 @@ def attention_map(
     structures: Array,
     params: AttentionParams,
 ) -> Array:
-    """In [0, 1]. `strong` is a high basophilia."""
+    """Join the cues into attention, in [0, 1]. `strong` is a high basophilia."""
     # An opening drops lone nuclei, such as lymphocytes in stroma, and keeps sheets of cells.
     sheets = cv2.morphologyEx(working.basophilia, cv2.MORPH_OPEN, disc(max(working.pixels(2), 1)))
     attention = np.minimum(sheets / (1.2 * strong), 1) ** params.hematoxylin
@@ -58,7 +58,7 @@ def attention_map(
 
 
 def split_attention(attention: Array, tissue: Array) -> tuple[float, float]:
-    """Otsu's threshold within the tissue, and the spread of attention there."""
+    """Find Otsu's threshold within the tissue, and the spread of attention there."""
     values = tissue_sample(attention, tissue)
     levels = np.rint(values * _OTSU_LEVELS).astype(np.uint16)
     # OpenCV's, because importing scikit-image's takes longer than a whole field does.
@@ -69,7 +69,7 @@ def split_attention(attention: Array, tissue: Array) -> tuple[float, float]:
 def attention_evidence(
     working: WorkingImage, tissue: Array, attention: Array, split: tuple[float, float]
 ) -> Array:
-    """The log-odds of RoI with no training. Tissue without hematoxylin is never RoI."""
+    """Turn attention into log-odds of RoI. Tissue without hematoxylin is never RoI."""
     threshold, spread = split
     hematoxylin = blur_within(working.hematoxylin, tissue, _sigma(working))
     cellular = 4 * (hematoxylin / _LEAST_HEMATOXYLIN - 1)

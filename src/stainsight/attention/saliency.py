@@ -54,14 +54,14 @@ class Backdrop:
 
 
 def fit_backdrop(working: WorkingImage, tissue: Array) -> Backdrop:
-    """Glass takes the tissue's mean colour, or its edges would outshine everything else."""
+    """Give glass the tissue's mean colour, or its edges would outshine everything else."""
     depth = min(max(int(np.log2(min(tissue.shape))), 3), _CENTRES[-1] + _SURROUNDS[-1])
     light = 10 ** -tissue_sample(working.density, tissue)
     return Backdrop(depth, tuple(light.mean(0).tolist()))
 
 
 def contrast_maps(working: WorkingImage, tissue: Array, backdrop: Backdrop) -> Array:
-    """(7, scales, h, w) centre–surround contrast of intensity, two opponents and four angles."""
+    """Map centre–surround contrast: intensity, two opponents, four angles; (7, scales, h, w)."""
     light = cv2.split(cv2.exp(working.density * np.float32(-np.log(10))))
     red, green, blue = (
         np.where(tissue, *pair) for pair in zip(light, backdrop.colour, strict=True)
@@ -79,11 +79,13 @@ def contrast_maps(working: WorkingImage, tissue: Array, backdrop: Backdrop) -> A
 
 
 def fit_gains(contrasts: Array) -> Array:
-    """(7, scales): each contrast map's weight in its conspicuity map.
+    """Weigh each contrast map in its conspicuity map, (7, scales).
 
     Every normalisation of the model multiplies a map by one number, so they combine into this.
     """
-    gains = np.array([[_promotion(own) for own in channel] for channel in contrasts], np.float32)
+    gains = np.array(
+        [[_promotion(contrast) for contrast in channel] for channel in contrasts], np.float32
+    )
     for angle in range(len(contrasts))[_CHANNELS["orientation"]]:
         gains[angle] *= _promotion(np.einsum("s,syx->yx", gains[angle], contrasts[angle]))
     for channels in _CHANNELS.values():
@@ -93,7 +95,7 @@ def fit_gains(contrasts: Array) -> Array:
 
 
 def conspicuity_maps(contrasts: Array, gains: Array, tissue: Array) -> Array:
-    """(3, H, W) in [0, 1]: intensity, colour and orientation."""
+    """Sum the contrasts of intensity, colour and orientation, to (3, H, W) in [0, 1]."""
     maps = np.empty((len(_CHANNELS), *tissue.shape), np.float32)
     for out, channels in zip(maps, _CHANNELS.values(), strict=True):
         total = np.einsum("cs,csyx->yx", gains[channels], contrasts[channels])
@@ -104,7 +106,7 @@ def conspicuity_maps(contrasts: Array, gains: Array, tissue: Array) -> Array:
 
 
 def saliency_map(conspicuity: Array, params: SaliencyParams) -> Array:
-    """The weighted mean of the conspicuity maps."""
+    """Take the weighted mean of the conspicuity maps."""
     weights = np.array([getattr(params, name) for name in CONSPICUITIES], np.float32)
     return np.einsum("c,cyx->yx", weights / max(float(weights.sum()), 1e-6), conspicuity).clip(0, 1)
 
@@ -144,7 +146,7 @@ def _promotion(feature: Array) -> float:
 
 
 def gabor_energy(image: Array, degrees: int) -> Array:
-    """The strength of texture at one orientation."""
+    """Measure the strength of texture at one orientation."""
     even, odd = (cv2.filter2D(image, -1, part) for part in _gabor_pair(degrees))
     return magnitude(even, odd)
 

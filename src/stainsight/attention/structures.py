@@ -44,10 +44,10 @@ class StructureParams(Params):
 def find_structures(
     working: WorkingImage, tissue: Array, strong: Sequence[float], params: StructureParams
 ) -> Array:
-    """Int32 ids from 1 on the tissue, 0 elsewhere. `strong` scales hematoxylin and eosin."""
+    """Label the tissue's structures from 1, in int32. `strong` scales hematoxylin and eosin."""
     sigma = max(working.pixels(_SMOOTHING_UM), 1)
     # The grouping is chaotic in these scales, so a sample and the whole must agree on them exactly.
-    first, second = (2 ** (round(2 * math.log2(own)) / 2) for own in strong)
+    first, second = (2 ** (round(2 * math.log2(level)) / 2) for level in strong)
     squares = np.zeros(tissue.shape, np.float32)
     for stain, scale in ((working.hematoxylin, first), (working.eosin, 2 * second)):
         smooth = blur_within(stain, tissue, sigma)
@@ -58,7 +58,7 @@ def find_structures(
 
 
 def pool(values: Array, structures: Array) -> Array:
-    """The mean of `values` in each structure, by id; 0 for id 0."""
+    """Average `values` in each structure, by id; 0 for id 0."""
     ids = structures.ravel()
     means = np.bincount(ids, values.ravel()) / np.maximum(np.bincount(ids), 1)
     means[0] = 0

@@ -53,7 +53,7 @@ class TissueParams(Params):
 
 
 def tissue_mask(working: WorkingImage, params: TissueParams) -> tuple[Array, Array]:
-    """Boolean masks of the tissue, and of the ink that hides some of the image."""
+    """Mask the tissue, and the ink that hides some of the image."""
     smooth = blur(working.density, max(working.pixels(_NOISE_UM), 0.7))
     stained, ink = np.empty((2, *working.grid.shape), np.uint8)
     vectors = working.vectors[:2].astype(np.float32)
@@ -72,7 +72,7 @@ def tissue_mask(working: WorkingImage, params: TissueParams) -> tuple[Array, Arr
 
 
 def tissue_and_lumens(working: WorkingImage, tissue: Array) -> Array:
-    """The tissue and the spaces that it encloses. The rest is open glass.
+    """Mask the tissue and the spaces that it encloses. The rest is open glass.
 
     A space that the image's edge cuts is a lumen if it is cut only once, and reaches well in.
     """
@@ -99,13 +99,13 @@ def _classify(
     for y in range(density.shape[0]):
         for x in range(density.shape[1]):
             r, g, b = smooth[y, x, 0], smooth[y, x, 1], smooth[y, x, 2]
-            own = max(density[y, x, 0], density[y, x, 1], density[y, x, 2])
+            unblurred = max(density[y, x, 0], density[y, x, 1], density[y, x, 2])
             # What is left of uneven light is smooth, and grey or green.
             coloured = (max(r, g, b) - min(r, g, b) > _LEAST_COLOUR * faintest) & (
                 g - min(r, b) > _LEAST_GREEN * faintest
             )
             textured = abs(density[y, x, 1] - g) > _LEAST_TEXTURE * faintest
-            stained[y, x] = (min(own, max(r, g, b)) > faintest) & (coloured | textured)
+            stained[y, x] = (min(unblurred, max(r, g, b)) > faintest) & (coloured | textured)
 
             along_h, along_e = r * h[0] + g * h[1] + b * h[2], r * e[0] + g * e[1] + b * e[2]
             eosin = max(along_e - overlap * along_h, 0)

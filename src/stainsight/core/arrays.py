@@ -3,7 +3,7 @@
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from stainsight.core.errors import StainsightError
 
@@ -36,7 +36,7 @@ def check_size(height: int, width: int) -> None:
 
 
 def as_rgb(image: Any) -> Array:
-    """A read-only view of `to_rgb`, refusing a grey picture that is stored as RGB."""
+    """Return a read-only view of `to_rgb`, refusing a grey picture that is stored as RGB."""
     rgb = to_rgb(image)
     step = 1 + int((rgb.size / 3000) ** 0.5)
     red, green, blue = rgb[::step, ::step].T
@@ -66,8 +66,8 @@ def to_rgb(image: Any, white: float | None = None) -> Array:
     return np.ascontiguousarray(rgb)
 
 
-def as_mask(values: Any, what: str) -> Array:
-    """One plane of numbers."""
+def as_mask(values: ArrayLike, what: str) -> Array:
+    """Return one plane of finite numbers, and refuse anything else."""
     mask = np.asarray(values)
     if mask.ndim != 2 or mask.dtype.kind not in "buif" or not mask.size:
         raise StainsightError(
@@ -78,7 +78,7 @@ def as_mask(values: Any, what: str) -> Array:
     return mask
 
 
-def as_hints(hints: Any, shape: tuple[int, ...]) -> Array:
+def as_hints(hints: ArrayLike, shape: tuple[int, ...]) -> Array:
     """Return hints or edits as int8: 0 unmarked, −1 none of the classes, and k for class k."""
     marks = np.asarray(hints)
     if marks.shape != shape:
@@ -127,7 +127,7 @@ def _to_uint8(pixels: Array, white: float | None) -> Array:
 
 
 def white_level(pixels: Array) -> float:
-    """The top of the range in use. Brightfield images are bright, so their values give it away.
+    """Find the top of the range in use, which a brightfield image's bright values give away.
 
     Zeros say nothing of it, and nor do the few brightest values, which may be hot pixels.
     """

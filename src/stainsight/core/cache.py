@@ -5,7 +5,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 
-from stainsight.core.arrays import read_only
+from stainsight.core.arrays import Array, read_only
 
 Value = TypeVar("Value")
 
@@ -17,13 +17,13 @@ class StageCache:
     """Each stage's latest result and the inputs that made it, so its size is bounded."""
 
     def __init__(self) -> None:
-        self._entries: dict[str, tuple[tuple[Any, ...], Any]] = {}
+        self._entries: dict[str, tuple[tuple[object, ...], Any]] = {}
 
-    def holds(self, stage: str, inputs: tuple[Any, ...]) -> bool:
+    def holds(self, stage: str, inputs: tuple[object, ...]) -> bool:
         """Arrays among `inputs` match by identity, and the rest by value."""
         return stage in self._entries and all(map(_same, self._entries[stage][0], inputs))
 
-    def get(self, stage: str, inputs: tuple[Any, ...], compute: Callable[[], Value]) -> Value:
+    def get(self, stage: str, inputs: tuple[object, ...], compute: Callable[[], Value]) -> Value:
         """The stage's result, computed only if its inputs have changed."""
         if not self.holds(stage, inputs):
             self._entries.pop(stage, None)  # free the old result before making the new one
@@ -38,7 +38,7 @@ class StageCache:
         """Free a large result that was only a step on the way."""
         self._entries.pop(stage, None)
 
-    def snapshot(self, name: str, array: Any) -> Any:
+    def snapshot(self, name: str, array: Array) -> Array:
         """A private copy of a caller's array, which stays the same object until it changes."""
         entry = self._entries.get(name)
         if entry is None or not np.array_equal(entry[1], array):
@@ -74,6 +74,6 @@ class BoundedCache(Generic[Value]):
             self._room -= size
 
 
-def _same(old: Any, new: Any) -> bool:
+def _same(old: object, new: object) -> bool:
     arrays = isinstance(old, np.ndarray) or isinstance(new, np.ndarray)
     return old is new or (not arrays and bool(old == new))

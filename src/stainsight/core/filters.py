@@ -8,7 +8,7 @@ from stainsight.core.threads import kernel
 
 
 def blur(image: Array, sigma: float) -> Array:
-    """A Gaussian of `sigma` pixels; a wide one is made of three box filters."""
+    """Smooth by a Gaussian of `sigma` pixels; a wide one is made of three box filters."""
     if sigma < 0.3:
         return image
     if sigma <= 6:
@@ -27,18 +27,18 @@ def blur_within(image: Array, mask: Array, sigma: float) -> Array:
 
 
 def disc(radius: float) -> Array:
-    """A round footprint for morphology."""
+    """Make a round footprint for morphology."""
     side = 2 * round(radius) + 1
     return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side))
 
 
 def magnitude(first: Array, second: Array) -> Array:
-    """OpenCV's own rounds by where its output lies in memory, so runs would differ."""
+    """Compute vectors' lengths. OpenCV rounds by where its output lies, so runs would differ."""
     return np.sqrt(first * first + second * second)
 
 
 def sigmoid(values: Array) -> Array:
-    """The logistic function, with no overflow."""
+    """Apply the logistic function, with no overflow."""
     result = 0.5 * values
     np.tanh(result, out=result)
     result += 1
@@ -47,13 +47,13 @@ def sigmoid(values: Array) -> Array:
 
 
 def tissue_sample(values: Array, tissue: Array, count: int = 20_000) -> Array:
-    """At most about `count` evenly spaced values from the tissue, for fitting constants."""
+    """Take at most about `count` evenly spaced values from the tissue, to fit constants on."""
     inside = np.flatnonzero(tissue) if tissue.any() else np.arange(tissue.size)
     return values[np.divmod(inside[:: 1 + len(inside) // count], tissue.shape[1])]
 
 
 def small_parts(mask: Array, area: float) -> Array:
-    """The connected parts of a mask that have fewer than `area` pixels."""
+    """Keep the connected parts of a mask that have fewer than `area` pixels."""
     if area <= 1 or not mask.any():
         return np.zeros_like(mask)
     _, labels = cv2.connectedComponents(mask.view(np.uint8), connectivity=4)
@@ -62,7 +62,7 @@ def small_parts(mask: Array, area: float) -> Array:
 
 @kernel
 def find_root(parent: Array, node: int) -> int:
-    """The root of a node in a union–find forest, whose path is halved on the way."""
+    """Find a node's root in a union–find forest, halving its path on the way."""
     while parent[node] != node:
         parent[node] = parent[parent[node]]
         node = parent[node]

@@ -12,7 +12,7 @@ from stainsight.core.arrays import Array
 
 
 def sparse_zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    """Zeros that take memory only where they are written.
+    """Allocate zeros that take memory only where they are written.
 
     numpy's own ask for huge pages, each of which spans many rows of a map, glass and all.
     """
@@ -21,7 +21,7 @@ def sparse_zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
 
 
 def release_freed_memory() -> None:
-    """After a large step on one thread, so that the next step's threads do not add to its peak.
+    """Hand freed memory back, so that the next step's threads do not add to this one's peak.
 
     glibc keeps what each thread has freed for that thread alone. Other systems need no help.
     """

@@ -29,7 +29,7 @@ def setting(
 
 
 def bounds(field: FieldInfo) -> tuple[float, float] | None:
-    """The range of a parameter that is one number."""
+    """Return the range of a parameter that is one number."""
     limits = {
         key: getattr(rule, key)
         for rule in field.metadata
@@ -40,12 +40,12 @@ def bounds(field: FieldInfo) -> tuple[float, float] | None:
 
 
 def choices(field: FieldInfo) -> tuple[str, ...]:
-    """The words that a parameter may be, if it is one of a list."""
+    """List the words that a parameter may be, if it is one of a list."""
     return get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
 
 
 def unit(field: FieldInfo) -> str:
-    """As it is shown."""
+    """Return a parameter's unit, as it is shown."""
     return cast(dict[str, str], field.json_schema_extra)["unit"]
 
 

@@ -7,10 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from stainsight.core.errors import StainsightError
 from stainsight.core.threads import on_one_thread, thread_count
+
+if TYPE_CHECKING:
+    from distributed import Client, Future
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -35,7 +38,7 @@ def run_tasks(
     else:
         import dask.threaded  # slow to import
 
-        name, threads = _key(), thread_count()
+        name, threads = _new_key(), thread_count()
         for start in range(0, len(items), backlog * threads):
             batch = items[start : start + backlog * threads]
             # Bound arguments stay whole; Dask would search loose ones for tasks. It starts with the
@@ -48,30 +51,30 @@ def run_tasks(
 
 
 def cluster_threads(scheduler: str) -> int:
-    """How many tasks a cluster can run at once."""
-    with _connected(scheduler) as client:
-        return _threads(client)
+    """Count the tasks that a cluster can run at once."""
+    with _connect(scheduler) as client:
+        return _count_threads(client, scheduler)
 
 
 def _on_cluster(
     task: Callable[[Item], Result], items: Sequence[Item], scheduler: str, backlog: int
 ) -> Iterator[Result]:
-    with _connected(scheduler) as client:
+    with _connect(scheduler) as client:
         # The task may hold a model, so it is sent once. Scattered data would die with a worker.
-        shared = client.submit(partial(_itself, task), key=_key())
+        shared = client.submit(partial(_itself, task), key=_new_key())
         threads = max(sum(client.nthreads().values()), 1)
-        running: deque[Any] = deque()
+        running: deque[Future[Result]] = deque()
         for item in items:
-            running.append(client.submit(partial(_apply, item), shared, key=_key()))
+            running.append(client.submit(partial(_apply, item), shared, key=_new_key()))
             if len(running) >= backlog * threads:
-                yield _result(client, running.popleft())
-                threads = _threads(client)
+                yield _await_result(client, scheduler, running.popleft())
+                threads = _count_threads(client, scheduler)
         while running:
-            yield _result(client, running.popleft())
+            yield _await_result(client, scheduler, running.popleft())
 
 
 @contextmanager
-def _connected(scheduler: str) -> Iterator[Any]:
+def _connect(scheduler: str) -> Iterator["Client"]:
     from distributed import Client, KilledWorker
     from distributed.client import ClosedClientError
     from distributed.comm.core import CommClosedError
@@ -101,29 +104,29 @@ def _connected(scheduler: str) -> Iterator[Any]:
             client.close()
 
 
-def _result(client: Any, future: Any) -> Any:
+def _await_result(client: "Client", scheduler: str, future: "Future[Result]") -> Result:
     while not future.done():
         try:
             future.exception(timeout=_POLL_SECONDS)
         except TimeoutError:
-            _threads(client)
+            _count_threads(client, scheduler)
     return future.result()
 
 
-def _threads(client: Any) -> int:
+def _count_threads(client: "Client", scheduler: str) -> int:
     """The threads of all workers, once there is a worker."""
     deadline = time.monotonic() + _WORKER_SECONDS
     while not (threads := sum(client.nthreads().values())):
         if time.monotonic() > deadline:
             raise ClusterError(
-                f"The Dask scheduler at {client.scheduler.address} has had no worker for "
+                f"The Dask scheduler at {scheduler} has had no worker for "
                 f"{_WORKER_SECONDS} seconds. Start one with `dask worker`, and run this again."
             )
         time.sleep(_POLL_SECONDS / 10)
     return threads
 
 
-def _key() -> str:
+def _new_key() -> str:
     return f"stainsight-{uuid.uuid4().hex}"
 
 

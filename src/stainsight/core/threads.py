@@ -30,7 +30,7 @@ def kernel(function: Function) -> Function:
 
 
 def thread_count() -> int:
-    """All usable cores, unless `STAINSIGHT_THREADS` says otherwise."""
+    """Count the usable cores, unless `STAINSIGHT_THREADS` gives a number."""
     return max(1, int(os.environ.get("STAINSIGHT_THREADS", numba.config.NUMBA_NUM_THREADS)))
 
 
@@ -46,7 +46,7 @@ def map_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> li
     def take_items() -> None:
         _this_thread.is_mapping = True
         try:
-            for index, item in _popped(waiting):
+            for index, item in _drain(waiting):
                 try:
                     results[index] = function(item)
                 except BaseException as error:
@@ -76,7 +76,7 @@ def on_one_thread(function: Callable[[Item], Result], item: Item) -> Result:
         _this_thread.is_mapping = before
 
 
-def _popped(shared: deque[Item]) -> Iterator[Item]:
+def _drain(shared: deque[Item]) -> Iterator[Item]:
     """Each item goes to one of the threads that draw on `shared`."""
     with suppress(IndexError):
         while True:

@@ -66,15 +66,15 @@ def _parse(path: str | Path, data: bytes) -> Annotations:
             text = packed.read(MAX_ANNOTATION_BYTES + 1)
         _check_unpacked_size(len(text))
         return _from_json(text)
-    return _from_zip(data) if data.startswith(b"PK") else _areas(parse_imagej([data]))
+    return _from_zip(data) if data.startswith(b"PK") else _keep_areas(parse_imagej([data]))
 
 
 def _from_xml(data: bytes) -> Annotations:
     root = parse_vertex_xml(data)
     if is_asap(root):
-        return _areas(parse_asap(root))
+        return _keep_areas(parse_asap(root))
     if is_aperio(root):
-        return _areas(parse_aperio(root))
+        return _keep_areas(parse_aperio(root))
     raise StainsightError(f"This XML (<{root.tag}>) is not from ASAP, ImageScope or HALO.")
 
 
@@ -83,10 +83,10 @@ def _from_json(data: bytes) -> Annotations:
     check_vertices(data.count(b"[") - sum(1 for _ in _LIST_OF_NO_NUMBERS.finditer(data)))
     document = parse_json(data)
     if is_labelme(document):
-        return _areas(parse_labelme(document), upright=True)
+        return _keep_areas(parse_labelme(document), upright=True)
     if is_histomics(document):
-        return _areas(parse_histomics(document))
-    return _areas(parse_geojson(document), from_scan_origin=True)
+        return _keep_areas(parse_histomics(document))
+    return _keep_areas(parse_geojson(document), from_scan_origin=True)
 
 
 def _from_zip(data: bytes) -> Annotations:
@@ -96,7 +96,7 @@ def _from_zip(data: bytes) -> Annotations:
         texts = [member for member in members if has_suffix(member.filename, JSON_SUFFIXES)]
         _check_unpacked_size(sum(member.file_size for member in rois or texts))
         if rois or not members:
-            return _areas(parse_imagej([archive.read(member) for member in rois]))
+            return _keep_areas(parse_imagej([archive.read(member) for member in rois]))
         if not texts:
             raise StainsightError("The zip holds neither ImageJ ROIs nor GeoJSON.")
         if len(texts) > 1:
@@ -109,7 +109,7 @@ def _check_unpacked_size(size: int) -> None:
         raise StainsightError(f"It unpacks to over the limit of {MAX_ANNOTATION_BYTES >> 20} MB.")
 
 
-def _areas(
+def _keep_areas(
     outlines: list[Outline], *, from_scan_origin: bool = False, upright: bool = False
 ) -> Annotations:
     areas = tuple(outline for outline in outlines if outline.geometry.area > 0)

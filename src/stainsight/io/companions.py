@@ -16,7 +16,7 @@ _INDEX_SUFFIXES = (".vms", ".vmu")  # Hamamatsu's lists of a slide's files
 
 
 def companion_files(paths: Sequence[Path]) -> set[Path]:
-    """Those of the files that are part of a slide for which another of them stands."""
+    """Pick out the files that are part of a slide for which another of them stands."""
     companions, slides = set(), defaultdict(list)
     for path in paths:
         with suppress(StainsightError), decoding(path):  # a bad file is named when it is opened

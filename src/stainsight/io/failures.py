@@ -29,10 +29,10 @@ def decoding(path: str | Path) -> Iterator[None]:
         except StainsightError:
             raise
         except Exception as error:  # every codec has errors of its own
-            raise explained(error) from error
+            raise _explain(error) from error
 
 
-def explained(error: Exception, subject: str = "The file") -> StainsightError:
+def _explain(error: Exception, subject: str = "The file") -> StainsightError:
     """What an error from a reader means for its user."""
     if isinstance(error, OSError) and error.strerror and error.filename:
         return StainsightError(f"Cannot read: {error.strerror}.")
@@ -59,6 +59,6 @@ def explained(error: Exception, subject: str = "The file") -> StainsightError:
 
 
 def tile_error(path: str | Path, x: int, y: int, error: Exception) -> StainsightError:
-    """The error for a part of a slide that cannot be decoded."""
-    cause = explained(error, f"The tile at x={x}, y={y}")
+    """Make the error for a part of a slide that cannot be decoded."""
+    cause = _explain(error, f"The tile at x={x}, y={y}")
     return type(cause)(f"{path}: {cause}")

@@ -34,38 +34,38 @@ class _Turn:
     @property
     def steps(self) -> tuple[int, int]:
         """−1 for rows or columns that are reversed."""
-        down, across = (self.orientation in own for own in ((3, 4, 6, 7), (2, 3, 7, 8)))
+        down, across = (self.orientation in mirrored for mirrored in ((3, 4, 6, 7), (2, 3, 7, 8)))
         return -1 if down else 1, -1 if across else 1
 
     @property
     def transposed(self) -> bool:
         return self.orientation >= 5
 
-    def applied(self, stored: Array) -> Array:
+    def apply(self, stored: Array) -> Array:
         mirrored = stored[:: self.steps[0], :: self.steps[1]]
         return mirrored.swapaxes(0, 1) if self.transposed else mirrored
 
-    def undone(self, upright: Array) -> Array:
+    def undo(self, upright: Array) -> Array:
         mirrored = upright.swapaxes(0, 1) if self.transposed else upright
         return np.ascontiguousarray(mirrored[:: self.steps[0], :: self.steps[1]])
 
 
 def fit_truth(truth: Any, image: str | Path | None, source: str | Path | None = None) -> Any:
-    """A mask or outlines as they lie on the stored pixels of `image`. `source` is a mask's file."""
-    if (turn := _turn(image)) is None:
+    """Turn a mask or outlines onto the stored pixels of `image`. `source` is a mask's file."""
+    if (turn := _read_turn(image)) is None:
         return truth
     if isinstance(truth, Annotations):
         return _fit_outlines(truth, turn)
-    return _fit_mask(truth, turn, _turn(source), Path(str(image)).name)
+    return _fit_mask(truth, turn, _read_turn(source), Path(str(image)).name)
 
 
-def _fit_mask(mask: Array, turn: _Turn, own: _Turn | None, photograph: str) -> Array:
-    if own:  # a mask with a tag of its own says how it lies
-        return turn.undone(own.applied(mask))
+def _fit_mask(mask: Array, turn: _Turn, mask_turn: _Turn | None, photograph: str) -> Array:
+    if mask_turn:  # a mask with a tag of its own says how it lies
+        return turn.undo(mask_turn.apply(mask))
     if turn.transposed and max(turn.shape) / min(turn.shape) > _SQUARE:
         as_stored = (mask.shape[0] > mask.shape[1]) == (turn.shape[0] > turn.shape[1])
-        return mask if as_stored else turn.undone(mask)
-    if np.array_equal(turn.undone(mask), mask):
+        return mask if as_stored else turn.undo(mask)
+    if np.array_equal(turn.undo(mask), mask):
         return mask
     raise StainsightError(
         f"{photograph} has an EXIF rotation, and the mask fits it both upright and as it is "
@@ -88,7 +88,7 @@ def _fit_outlines(truth: Annotations, turn: _Turn) -> Annotations:
     )
 
 
-def _turn(path: str | Path | None) -> _Turn | None:
+def _read_turn(path: str | Path | None) -> _Turn | None:
     """None for a file that asks for no turn, or is no picture."""
     if path is None:
         return None

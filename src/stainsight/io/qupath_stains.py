@@ -64,13 +64,13 @@ def write_stains(path: str | Path, stains: Stains, *, overwrite: bool = False) -
     write_text(path, json.dumps(document, indent=1), overwrite=overwrite)
 
 
-def is_qupath_stains(document: Any) -> bool:
+def is_qupath_stains(document: object) -> bool:
     """Whether parsed JSON is in this format."""
     return isinstance(document, dict) and any(key.lower() == "values 1" for key in document)
 
 
 def parse_qupath_stains(document: dict[str, Any]) -> StainParams:
-    """Stains are matched by name, in any order. A residual is left out."""
+    """Read the stains, matching them by name in any order. A residual is left out."""
     entries = {key.lower(): value for key, value in document.items()}
     vectors = {}
     for number, usual in enumerate(("hematoxylin", "eosin", "residual"), 1):

@@ -10,6 +10,7 @@ import numpy as np
 import tifffile
 
 from stainsight.core.arrays import Array
+from stainsight.core.image import LazyImage
 from stainsight.core.threads import map_threads
 from stainsight.io.atomic import writing
 from stainsight.io.versioned import software
@@ -21,7 +22,7 @@ _DEFLATE: dict[str, Any] = {"compression": "zlib", "compressionargs": {"level": 
 def write_tiff(
     path: str | Path, image: Array, mpp: float | None, record: Mapping[str, Any], *, overwrite: bool
 ) -> None:
-    """One plane or RGB image, with its scale and what made it."""
+    """Write one plane or RGB image, with its scale and what made it."""
     # Floating-point concentrations hardly compress.
     options = {} if image.dtype.kind == "f" else _DEFLATE
     with writing(path, overwrite=overwrite) as draft:
@@ -38,14 +39,14 @@ def write_tiff(
 
 def write_pyramid(
     path: str | Path,
-    levels: Sequence[Any],
+    levels: Sequence[Array | LazyImage],
     name: str,
     mpp: float | None,
     record: Mapping[str, Any],
     *,
     overwrite: bool,
 ) -> None:
-    """Lazy levels as OME-TIFF, a row of tiles at a time."""
+    """Write lazy levels as OME-TIFF, a row of tiles at a time."""
     description = json.dumps(record)
     identity = str(uuid.uuid5(uuid.NAMESPACE_OID, name + description))  # a rerun gives equal bytes
     metadata: dict[str, Any] = {"Name": name, "Description": description, "UUID": identity}
@@ -71,7 +72,7 @@ def write_pyramid(
             )
 
 
-def _tiles(level: Any) -> Iterator[Array]:
+def _tiles(level: Array | LazyImage) -> Iterator[Array]:
     for top in range(0, level.shape[0], _TILE):
         row = slice(top, top + _TILE)
         boxes = [(row, slice(left, left + _TILE)) for left in range(0, level.shape[1], _TILE)]

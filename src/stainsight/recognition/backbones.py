@@ -1,30 +1,42 @@
-"""Loading a vision transformer from Hugging Face, whole or not at all. Torch is imported late.
+"""Features from a Hugging Face vision transformer, which is loaded whole or not at all.
 
 Only safetensors are read and no remote code is run, so naming a backbone cannot run anything.
+Torch is imported late.
 """
 
 import inspect
+import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import cv2
 import numpy as np
 
 from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError
+from stainsight.core.grid import resample
+from stainsight.core.threads import bands
+from stainsight.recognition.blocks import BLOCK
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"
 _DEPTH = 0.75
 # Parts that come after the layer that we read, or that serve only in training.
 _UNUSED = ("pooler", "decoder", "classifier", "head", "mask_token", "fc_norm", "layernorm", "norm")
 
+_WINDOW, _MARGIN = 40, 4  # in patches; attention costs the square of a window's area
+_LOCK = threading.Lock()
+
 
 @dataclass(frozen=True)
 class Backbone:
     """`tokens` takes a (1, 3, H, W) tensor to (hidden size, H / patch, W / patch)."""
 
-    tokens: Callable[[Any], Any]
+    tokens: Callable[["Tensor"], "Tensor"]
     patch: int
     mean: Array
     spread: Array
@@ -32,14 +44,14 @@ class Backbone:
 
 @lru_cache(maxsize=1)
 def load_backbone(name: str) -> Backbone:
-    """A repository's or a folder's network, in the form of transformers or of timm."""
+    """Load a repository's or a folder's network, in the form of transformers or of timm."""
     try:
         import torch
         from transformers import PretrainedConfig
     except ImportError:
         raise _not_installed("PyTorch") from None
     try:
-        device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
+        device = str(torch.accelerator.current_accelerator(check_available=True) or "cpu")
         stated, _ = PretrainedConfig.get_config_dict(name)
         load = _from_timm if "pretrained_cfg" in stated else _from_transformers
         return load(name, stated, device)
@@ -48,7 +60,7 @@ def load_backbone(name: str) -> Backbone:
         raise StainsightError(f"Cannot load the backbone {name!r}: {reason}") from error
 
 
-def _from_transformers(name: str, stated: dict[str, Any], device: Any) -> Backbone:
+def _from_transformers(name: str, stated: dict[str, Any], device: str) -> Backbone:
     import torch
     import transformers
 
@@ -76,7 +88,7 @@ def _from_transformers(name: str, stated: dict[str, Any], device: Any) -> Backbo
     network.eval().to(device)
     takes = inspect.signature(network.forward).parameters
 
-    def hidden(batch: Any, index: int) -> Any:
+    def hidden(batch: "Tensor", index: int) -> "Tensor":
         rows, columns = batch.shape[2] // patch, batch.shape[3] // patch
         options: dict[str, Any] = {"output_hidden_states": True}
         if "interpolate_pos_encoding" in takes:
@@ -93,7 +105,7 @@ def _from_transformers(name: str, stated: dict[str, Any], device: Any) -> Backbo
     return Backbone(lambda batch: hidden(batch, layer), patch, mean, spread)
 
 
-def _from_timm(name: str, stated: dict[str, Any], device: Any) -> Backbone:
+def _from_timm(name: str, stated: dict[str, Any], device: str) -> Backbone:
     try:
         import timm
     except ImportError:
@@ -115,7 +127,7 @@ def _from_timm(name: str, stated: dict[str, Any], device: Any) -> Backbone:
     network.eval().to(device)
     block = max(1, round(_DEPTH * len(network.blocks))) - 1
 
-    def tokens(batch: Any) -> Any:
+    def tokens(batch: "Tensor") -> "Tensor":
         return network.forward_intermediates(
             batch.to(device), indices=[block], stop_early=True, intermediates_only=True
         )[0][0]
@@ -124,7 +136,7 @@ def _from_timm(name: str, stated: dict[str, Any], device: Any) -> Backbone:
     return Backbone(tokens, network.patch_embed.patch_size[0], mean, spread)
 
 
-def _shown_by_weights(weights: dict[str, Any]) -> dict[str, Any]:
+def _shown_by_weights(weights: dict[str, "Tensor"]) -> dict[str, Any]:
     """What the authors of UNI and Virchow leave out of the config, for users to pass in code."""
     import torch
     from timm.layers import SwiGLUPacked
@@ -152,7 +164,7 @@ def _check_whole(unmatched: Iterable[str]) -> None:
             )
 
 
-def _check_order(embedded: Callable[[Any], Any], patch: int) -> None:
+def _check_order(embedded: Callable[["Tensor"], "Tensor"], patch: int) -> None:
     """A change to one patch must show in the token that we take for it."""
     import torch
 
@@ -179,3 +191,41 @@ def _not_installed(what: str) -> StainsightError:
     return StainsightError(
         f'The deep method needs {what}. In the project\'s folder, run: pip install ".[deep]"'
     )
+
+
+def deep_features(rgb: Array, blocks: tuple[int, ...], name: str) -> Array:
+    """Compute (hidden size, rows, columns) patch tokens, at `BLOCK` pixels a block."""
+    with _LOCK:  # torch already uses every core
+        backbone = load_backbone(name)
+        rows, columns = (max(1, round(side * BLOCK / backbone.patch)) for side in blocks)
+        image = resample(rgb, (rows * backbone.patch, columns * backbone.patch))
+        tokens = _tokens(image, backbone)
+    return np.stack([cv2.resize(plane, (blocks[1], blocks[0])) for plane in tokens])
+
+
+def _tokens(image: Array, backbone: Backbone) -> Array:
+    """Run overlapping windows, and keep the middle of each."""
+    size = backbone.patch
+    rows, columns = image.shape[0] // size, image.shape[1] // size
+    strips = []
+    for top, bottom in bands(rows, _WINDOW):
+        strip = []
+        for left, right in bands(columns, _WINDOW):
+            y, x = max(top - _MARGIN, 0), max(left - _MARGIN, 0)
+            window = image[
+                y * size : (bottom + _MARGIN) * size, x * size : (right + _MARGIN) * size
+            ]
+            found = _forward(window, backbone)
+            strip.append(found[:, top - y : bottom - y, left - x : right - x])
+        strips.append(strip)
+    return np.block(strips)
+
+
+def _forward(window: Array, backbone: Backbone) -> Array:
+    import torch
+
+    pixels = ((window / 255 - backbone.mean) / backbone.spread).astype(np.float32)
+    with torch.inference_mode():
+        hidden = backbone.tokens(torch.from_numpy(pixels).permute(2, 0, 1)[None]).permute(1, 2, 0)
+        hidden = torch.nn.functional.layer_norm(hidden, hidden.shape[-1:])
+    return hidden.permute(2, 0, 1).cpu().numpy()

@@ -23,7 +23,7 @@ def curvature_means(image: Array, side: int, gain: float) -> Array:
 
 
 def mark_shares(marks: Array, shape: tuple[int, ...], class_count: int) -> Array:
-    """(1 + class_count, *shape): the share of each block marked as no class, then as each class."""
+    """Measure the share of each block marked as no class, then as each class, a plane each."""
     enough = (max(marks.shape[0], shape[0]), max(marks.shape[1], shape[1]))
     shares = np.zeros((1 + class_count, *shape), np.float32)
     _add_marks(read_only(np.ascontiguousarray(resample_labels(marks, enough)).view()), shares)

@@ -13,14 +13,14 @@ _STRENGTH = 1.2
 
 
 def shades(density: Array) -> list[Array]:
-    """Each channel at two scales, and their squares."""
+    """Blur each channel at two scales, and add their squares."""
     roots = np.sqrt(np.maximum(np.moveaxis(density, -1, 0), 0, order="C") + np.float32(0.02))
     planes = [blur(root, sigma) for root in roots for sigma in (0.5, 1.5)]
     return planes + [plane * plane for plane in planes]
 
 
 def fit_borders(planes: list[Array], evidence: Array, tissue: Array) -> Array:
-    """For each class, the mix of `shades` whose local changes best go with its evidence's."""
+    """Find, for each class, the mix of `shades` whose local changes go best with its evidence's."""
     changes = map_threads(
         lambda plane: tissue_sample(_detail(plane), tissue),
         [*planes, *leans(evidence, len(evidence), steepness=1)],
@@ -33,12 +33,12 @@ def fit_borders(planes: list[Array], evidence: Array, tissue: Array) -> Array:
 
 
 def fine_detail(planes: list[Array], mixes: Array) -> Array:
-    """(K, H, W): what each class's mix adds to its evidence."""
+    """Compute what each class's mix adds to its evidence, (K, H, W)."""
     mixed = (
         sum(weight * plane for weight, plane in zip(mix, planes, strict=True))
         for mix in mixes.tolist()
     )
-    return np.stack([_STRENGTH * _detail(np.asarray(own)) for own in mixed])
+    return np.stack([_STRENGTH * _detail(np.asarray(plane)) for plane in mixed])
 
 
 def _detail(plane: Array) -> Array:

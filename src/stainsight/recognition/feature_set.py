@@ -16,7 +16,7 @@ _BUILT_IN_COUNT = FEATURE_COUNT + NETWORK_FEATURE_COUNT + 1
 _PLAIN_PENALTY, _BACKBONE_PENALTY = 0.05, 0.2
 # With the network they are these, over the root of the number of images. Its verdict is nearly
 # free, so a model of few images stays close to the first click wherever that agrees with them.
-_OWN, _NETWORK, _VERDICT, _BACKBONE = 1.6, 3.0, 0.007, 3.0
+_PLAIN, _NETWORK, _VERDICT, _BACKBONE = 1.6, 3.0, 0.007, 3.0
 
 
 @dataclass(frozen=True)
@@ -47,15 +47,19 @@ class FeatureSet:
 
     def could_count(self, count: int) -> bool:
         """Whether there can be this many features. A backbone adds a number of its own."""
-        return count > self._own_count if self.backbone else count == self._own_count
+        return (
+            count > self._count_without_backbone
+            if self.backbone
+            else count == self._count_without_backbone
+        )
 
     def penalties(self, count: int, images: int) -> Array:
         """The ridge penalty on each of `count` features, in a classifier of this many images."""
         if not self.network:
             return np.full(count, _BACKBONE_PENALTY if self.backbone else _PLAIN_PENALTY)
         counts = (FEATURE_COUNT, NETWORK_FEATURE_COUNT, 1, count - _BUILT_IN_COUNT)
-        return np.repeat((_OWN, _NETWORK, _VERDICT, _BACKBONE), counts) / images**0.5
+        return np.repeat((_PLAIN, _NETWORK, _VERDICT, _BACKBONE), counts) / images**0.5
 
     @property
-    def _own_count(self) -> int:
+    def _count_without_backbone(self) -> int:
         return _BUILT_IN_COUNT if self.network else FEATURE_COUNT

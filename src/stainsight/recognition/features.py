@@ -39,7 +39,7 @@ _NEIGHBOURHOOD = 6.5  # in half-size pixels
 
 
 def colour_channels(stains: Separated, blocks: tuple[int, ...]) -> Planes:
-    """Six channels at half of `BLOCK` pixels a block, and red density at the full size too."""
+    """Make six channels at half of `BLOCK` pixels a block, and red density at full size too."""
     shape = (blocks[0] * BLOCK, blocks[1] * BLOCK)
     rgb, table = resample(stains.image, shape, sharp=True), np.maximum(stains.fit.table, 0)
     hematoxylin, eosin = stains.concentrations[:2]
@@ -53,19 +53,22 @@ def colour_channels(stains: Separated, blocks: tuple[int, ...]) -> Planes:
 
 
 def channel_statistics(channels: Planes, tissue: Array) -> dict[str, tuple[float, float]]:
-    """The mean and spread of each channel within the tissue."""
+    """Measure the mean and spread of each channel within the tissue."""
     inside = resample_labels(tissue, channels["red"][::2, ::2].shape)
     samples = {name: tissue_sample(channels[name][::2, ::2], inside) for name in _CHANNELS}
-    return {name: (float(own.mean()), float(own.std()) + 0.005) for name, own in samples.items()}
+    return {
+        name: (float(sample.mean()), float(sample.std()) + 0.005)
+        for name, sample in samples.items()
+    }
 
 
 def block_features(
     channels: Planes, statistics: Mapping[str, tuple[float, float]], attention: Planes
 ) -> Planes:
-    """`FEATURE_COUNT` float32 planes by name. `attention` is saliency, disorder and tissue."""
+    """Compute `FEATURE_COUNT` named planes. `attention` is saliency, disorder and tissue."""
     fine = channels[_FINE_RED]
     blocks = (fine.shape[0] // BLOCK, fine.shape[1] // BLOCK)
-    scores = map_threads(lambda name: _standardised(channels[name], *statistics[name]), _CHANNELS)
+    scores = map_threads(lambda name: _standardise(channels[name], *statistics[name]), _CHANNELS)
     z = dict(zip(_CHANNELS, scores, strict=True))
     return _side_by_side(
         partial(_local_contrast, z["red"], blocks),
@@ -77,7 +80,7 @@ def block_features(
         *(partial(_shades, name, z[name], blocks) for name in _SHADES),
         partial(_granularity, "opened", cv2.MORPH_OPEN, z["red"], blocks),
         partial(_granularity, "closed", cv2.MORPH_CLOSE, z["red"], blocks),
-        partial(_clipped, "red share", z["red share"], _TAILS, blocks),
+        partial(_clipped_means, "red share", z["red share"], _TAILS, blocks),
         partial(_at_each_scale, z | attention, blocks),
         lambda: {f"{name}, wide": blur(resample(z[name], blocks), _WIDE) for name in _SHADES},
     )
@@ -105,7 +108,7 @@ def _hues(rgb: Array, table: Array) -> Planes:
     return {"red share": red / total, "blue share": blue / total}
 
 
-def _standardised(channel: Array, mean: float, spread: float) -> Array:
+def _standardise(channel: Array, mean: float, spread: float) -> Array:
     result = channel - mean
     result /= spread
     return result
@@ -113,13 +116,15 @@ def _standardised(channel: Array, mean: float, spread: float) -> Array:
 
 def _at_each_scale(maps: Planes, blocks: tuple[int, int]) -> Planes:
     """Each map's mean in a block, and over wider and wider surroundings."""
-    pooled = {name: resample(np.asarray(own, np.float32), blocks) for name, own in maps.items()}
+    pooled = {name: resample(np.asarray(plane, np.float32), blocks) for name, plane in maps.items()}
     return {
-        f"{name}, σ {sigma}": blur(own, sigma) for name, own in pooled.items() for sigma in _SCALES
+        f"{name}, σ {sigma}": blur(plane, sigma)
+        for name, plane in pooled.items()
+        for sigma in _SCALES
     }
 
 
-def _clipped(
+def _clipped_means(
     name: str, z: Array, ranges: Mapping[str, tuple[float, float]], blocks: tuple[int, int]
 ) -> Planes:
     clipped = np.empty_like(z)
@@ -130,7 +135,7 @@ def _clipped(
 def _shades(name: str, z: Array, blocks: tuple[int, int]) -> Planes:
     """How much of a channel lies above each of a few soft thresholds."""
     ranges = {f"around {level}": (level - 0.5, level + 0.5) for level in _SHADES[name]}
-    return _clipped(name, z, ranges, blocks)
+    return _clipped_means(name, z, ranges, blocks)
 
 
 def _granularity(name: str, operation: int, red: Array, blocks: tuple[int, int]) -> Planes:
@@ -146,7 +151,9 @@ def _local_contrast(red: Array, blocks: tuple[int, int]) -> Planes:
     """The tails and skew of red density against its neighbourhood, whatever the staining."""
     z = red - blur(red, _NEIGHBOURHOOD)
     z /= np.sqrt(blur(z * z, _NEIGHBOURHOOD) + 0.05)
-    return _clipped("contrast", z, _TAILS, blocks) | _at_each_scale({"skew": z * z * z}, blocks)
+    return _clipped_means("contrast", z, _TAILS, blocks) | _at_each_scale(
+        {"skew": z * z * z}, blocks
+    )
 
 
 def _texture(name: str, image: Array, blocks: tuple[int, int], gain: float = 1.0) -> Planes:
@@ -164,5 +171,5 @@ def _texture(name: str, image: Array, blocks: tuple[int, int], gain: float = 1.0
             "ridges": ridge / energy,
             "coherence": magnitude(cosine, sine) / (slope + 0.01),
         }
-        planes |= {f"{name} {measure}, σ {sigma}": own for measure, own in measures.items()}
+        planes |= {f"{name} {measure}, σ {sigma}": plane for measure, plane in measures.items()}
     return planes

@@ -5,7 +5,7 @@ import threading
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib import resources
-from typing import Any
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
@@ -14,8 +14,11 @@ from numpy.typing import ArrayLike
 from stainsight.core.arrays import Array
 from stainsight.core.grid import Grid, resample
 from stainsight.core.threads import bands, map_threads
-from stainsight.stains.background import white_balanced
+from stainsight.stains.background import white_balance
 from stainsight.stains.density import WHITE
+
+if TYPE_CHECKING:
+    from onnxruntime import InferenceSession
 
 TISSUE_CLASSES = (
     *("tumour", "benign glands", "squamous epithelium", "stroma"),
@@ -55,8 +58,8 @@ def run_network(rgb: Array, pixels: Grid, background: ArrayLike = WHITE) -> Read
     Each output depends only on the tissue near it.
     """
     zoom = min(pixels.mpp / NETWORK_MPP, _MOST_ENLARGEMENT if pixels.mpp < CELLS_LOST_MPP else 1)
-    rgb, padded, (rows, columns) = _in_whole_blocks(rgb, pixels, _BLOCK / zoom)
-    image = white_balanced(_resized(rgb, (rows * _BLOCK, columns * _BLOCK)), background)
+    rgb, padded, (rows, columns) = _pad_to_blocks(rgb, pixels, _BLOCK / zoom)
+    image = white_balance(_resize(rgb, (rows * _BLOCK, columns * _BLOCK)), background)
     features = np.empty((NETWORK_FEATURE_COUNT, 2 * rows, 2 * columns), np.float32)
     classes = np.empty((len(TISSUE_CLASSES), 2 * rows, 2 * columns), np.float32)
 
@@ -80,7 +83,7 @@ def run_network(rgb: Array, pixels: Grid, background: ArrayLike = WHITE) -> Read
 
 
 def estimate_mpp(rgb: Array, background: ArrayLike = WHITE) -> float | None:
-    """The µm/px of uint8 (H, W, 3) pixels, by the size of their cells; None if there are none.
+    """Estimate the µm/px of uint8 RGB by the size of its cells; None if there are none.
 
     The image is shrunk until the network sees it at the scale that it judges best.
     """
@@ -89,7 +92,7 @@ def estimate_mpp(rgb: Array, background: ArrayLike = WHITE) -> float | None:
         return None
     shrink = float(np.clip(most / 2, 1, _FIRST_SHRINK))
     for _ in range(_SCALE_ROUNDS):
-        seen = _apparent_mpp(white_balanced(_darkest_crops(rgb, shrink), background))
+        seen = _apparent_mpp(white_balance(_darkest_crops(rgb, shrink), background))
         if seen is None:
             return None
         mpp = seen / shrink
@@ -100,7 +103,7 @@ def estimate_mpp(rgb: Array, background: ArrayLike = WHITE) -> float | None:
     return float(f"{mpp:.2g}")
 
 
-def _in_whole_blocks(rgb: Array, pixels: Grid, block: float) -> tuple[Array, Grid, list[int]]:
+def _pad_to_blocks(rgb: Array, pixels: Grid, block: float) -> tuple[Array, Grid, list[int]]:
     """The pixels mirrored out to whole blocks, their grid, and the number of blocks each way.
 
     Blocks count from the corner of the whole image. The network's answer shifts a little with
@@ -131,7 +134,7 @@ def _darkest_crops(rgb: Array, shrink: float) -> Array:
     squares = [rgb[y : y + span, x : x + span] for y in tops for x in lefts]
     squares.sort(key=lambda square: square[::8, ::8, 1].mean())
     step = max(len(squares) // (2 * _SCALE_CROPS), 1)
-    return np.stack([_resized(square, (side, side)) for square in squares[::step][:_SCALE_CROPS]])
+    return np.stack([_resize(square, (side, side)) for square in squares[::step][:_SCALE_CROPS]])
 
 
 def _apparent_mpp(crops: Array) -> float | None:
@@ -139,7 +142,7 @@ def _apparent_mpp(crops: Array) -> float | None:
     if crops.std(axis=(1, 2)).max() < _LEAST_TEXTURE:
         return None
     outputs = map_threads(lambda crop: _run(["classes", "scales"], crop[None]), list(crops))
-    classes, scales = (np.concatenate(own) for own in zip(*outputs, strict=True))
+    classes, scales = (np.concatenate(output) for output in zip(*outputs, strict=True))
     cellular = classes[:, :_FAT].sum(1)
     if cellular.mean() < _LEAST_TISSUE:
         return None
@@ -147,7 +150,7 @@ def _apparent_mpp(crops: Array) -> float | None:
     return float(np.exp(np.average(logarithms, weights=cellular)))
 
 
-def _resized(rgb: Array, shape: tuple[int, int]) -> Array:
+def _resize(rgb: Array, shape: tuple[int, int]) -> Array:
     """Halving first is several times quicker than averaging by a ragged factor."""
     while rgb.shape[0] >= 2 * shape[0] and rgb.shape[1] >= 2 * shape[1]:
         rgb = cv2.resize(
@@ -163,7 +166,7 @@ def _run(outputs: list[str], batch: Array) -> list[Array]:
 
 
 @cache
-def _session(process: int) -> Any:
+def _session(process: int) -> "InferenceSession":
     """One session a process. It has no threads of its own: each caller's runs its piece."""
     import onnxruntime  # slow to import
 

@@ -39,7 +39,7 @@ class Scene:
 
 
 def cues(working: WorkingImage, disorder: Array) -> Array:
-    """Intensity, orientation energy, two colour opponents and entropy, (5, H, W)."""
+    """Map intensity, orientation energy, two colour opponents and entropy, (5, H, W)."""
     red, green, blue = cv2.split(cv2.exp(working.density * np.float32(-np.log(10))))
     intensity = (red + green + blue) / 3
     orientation = sum(gabor_energy(intensity, degrees) for degrees in ANGLES)
@@ -49,7 +49,7 @@ def cues(working: WorkingImage, disorder: Array) -> Array:
 
 
 def cue_statistics(maps: Array, tissue: Array) -> Array:
-    """The mean and spread of each cue within the tissue, (2, 5)."""
+    """Measure the mean and spread of each cue within the tissue, (2, 5)."""
     sample = tissue_sample(np.moveaxis(maps, 0, -1), tissue)
     return np.stack([sample.mean(0), sample.std(0) + 1e-3])
 
@@ -71,7 +71,7 @@ def scene(
 
 
 def first_target(view: Scene, arrays: dict[str, Array]) -> int:
-    """The id of the first structure that the database recognises, or 0 if none is."""
+    """Find the id of the first structure that the database recognises, or 0 if none is."""
     relevance, is_roi = _relevance(arrays), arrays["is_roi"]
     database = arrays["textons"] * relevance
     norms = (database**2).sum(1)
@@ -81,9 +81,9 @@ def first_target(view: Scene, arrays: dict[str, Array]) -> int:
     starts = np.searchsorted(ids[by_id], np.arange(len(view.traits) + 1))
     votes = np.zeros(len(view.traits))
     for structure in view.order:
-        own = spaced(by_id[starts[structure] : starts[structure + 1]], _TEXTONS_A_VOTE)
-        if len(own):
-            distances = norms - 2 * (textons[:, own].T * relevance) @ database.T
+        voters = spaced(by_id[starts[structure] : starts[structure + 1]], _TEXTONS_A_VOTE)
+        if len(voters):
+            distances = norms - 2 * (textons[:, voters].T * relevance) @ database.T
             nearest = np.argpartition(distances, neighbours - 1, axis=1)[:, :neighbours]
             votes[structure] = is_roi[nearest].mean()
             if votes[structure] >= _MAJORITIES[0]:
@@ -96,7 +96,7 @@ def first_target(view: Scene, arrays: dict[str, Array]) -> int:
 
 
 def distances(view: Scene, target: Array | None, arrays: dict[str, Array]) -> Array:
-    """Each structure's Euclidean distance to the target's traits; all are far from no target."""
+    """Measure each structure's distance to the target's traits; all are far from no target."""
     result = np.full(len(view.traits), FAR, np.float32)
     if target is not None:
         offsets = (view.traits[1:] - target) * _relevance(arrays)[: len(target)]
@@ -107,14 +107,14 @@ def distances(view: Scene, target: Array | None, arrays: dict[str, Array]) -> Ar
 def fit_textons(
     images: Sequence[Examples], scenes: Sequence[tuple[Scene, Array]]
 ) -> dict[str, Array]:
-    """The database, and the distance that best parts RoI from the rest.
+    """Build the database, and find the distance that best parts RoI from the rest.
 
     Scenes come with `mark_shares`.
     """
     every = joined(images)
     textons, is_roi = every.features.astype(np.float32), every.labels > 0
     count = min(_TEXTONS_A_CLASS, int(is_roi.sum()), int((~is_roi).sum()))
-    kept = np.concatenate([spaced(np.flatnonzero(own), count) for own in (is_roi, ~is_roi)])
+    kept = np.concatenate([spaced(np.flatnonzero(side), count) for side in (is_roi, ~is_roi)])
     arrays = {"textons": textons[kept], "is_roi": is_roi[kept]}
     edges = np.linspace(0, FAR, 201)
     taken = np.zeros((2, len(edges) - 1))

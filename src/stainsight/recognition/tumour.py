@@ -81,7 +81,7 @@ class Calibration:
 def cast_votes(
     classes: Array, disorder: Array, attention: Array, mpp: float, params: TumourParams
 ) -> Votes:
-    """`classes` are the network's, on any grid. `mpp` is that of the image's own pixels."""
+    """Weigh the network's `classes`, on any grid, and the cues. `mpp` is the image's own."""
     tumour, glands, squamous = classes[:3]
     network = _TUMOUR_WEIGHT * _logit(tumour) + _EPITHELIUM_WEIGHT * _logit(classes[:3].sum(0))
     benign = glands + squamous * (1 - (1 - _LEAST_SQUAMOUS) * _ramp(mpp, _SQUAMOUS_FADES))
@@ -114,7 +114,7 @@ def calibrate(
 
 
 def tumour_evidence(votes: Votes, attention_alone: Array, calibration: Calibration) -> Array:
-    """The log-odds of tumour. `attention_alone` are those of the paper's model."""
+    """Add the votes up to log-odds of tumour. `attention_alone` are the paper's model's."""
     joined = votes.resemblance() + votes.benign - calibration.shift
     unresolved = attention_alone + np.minimum(votes.disorder, 0)
     unresolved = blur(unresolved, _NOISE_BLUR * (1 - calibration.sharpness))

@@ -16,7 +16,7 @@ _TRIES = 12
 
 
 def variations(rgb: Array, marks: Array, rng: np.random.Generator) -> Iterator[tuple[Array, Array]]:
-    """Two recoloured crops with their signed marks: one poor in RoI, and one rich in it.
+    """Yield two recoloured crops with their signed marks: one poor in RoI, and one rich in it.
 
     Features are relative to their image, so a model must have seen lopsided fields too.
     """
@@ -30,10 +30,10 @@ def variations(rgb: Array, marks: Array, rng: np.random.Generator) -> Iterator[t
         (box for box in boxes if marks[box].any()), key=lambda box: np.count_nonzero(marks[box] > 0)
     )
     for box in boxes[:1] + boxes[-1:]:
-        yield _recoloured(rgb[box], rng), marks[box]
+        yield _recolour(rgb[box], rng), marks[box]
 
 
-def _recoloured(rgb: Array, rng: np.random.Generator) -> Array:
+def _recolour(rgb: Array, rng: np.random.Generator) -> Array:
     """Another strength, hue, white and focus."""
     mixing = np.eye(3) * rng.uniform(0.7, 1.3) + rng.normal(0, 0.06, (3, 3))
     affine = -np.log(10) * np.column_stack([mixing, rng.normal(0, 0.015, 3)])

@@ -22,12 +22,12 @@ class Sample:
 
 
 def sample_path(name: str) -> Path:
-    """A file of the bundled `sample_data` folder."""
+    """Locate a file of the bundled `sample_data` folder."""
     return Path(str(resources.files("stainsight_data") / "sample_data" / name))
 
 
 def skin() -> Sample:
-    """Real H&E skin, with a model-labelled outline of its epithelium."""
+    """Load real H&E skin, with a model-labelled outline of its epithelium."""
     path = sample_path("skin.jpg")
     rgb = read_image(path)
     truth = read_annotations(sample_path("skin_epithelium.geojson")).rasterize(rgb.shape[:2])
@@ -35,7 +35,7 @@ def skin() -> Sample:
 
 
 def carcinoma() -> Sample:
-    """A synthetic carcinoma field, with its exact tumour mask."""
+    """Load a synthetic carcinoma field, with its exact tumour mask."""
     path = sample_path("carcinoma.png")
     truth = read_mask(sample_path("carcinoma_mask.png")) > 0
     return Sample("carcinoma", read_image(path), read_mpp(path), "tumour (exact)", truth)

@@ -32,7 +32,7 @@ _PINKEST_LAMP = 1.5  # beyond this, a featureless field is a sheet of stain
 
 
 def estimate_background(spots: Spots, lamp: Array | None = None) -> tuple[float, ...]:
-    """The colour of glass if there is any, and otherwise of the light behind the tissue.
+    """Estimate the colour of glass, or with none in view, of the light behind the tissue.
 
     `lamp` is the colour of a blank field, if the user has one.
     """
@@ -50,20 +50,20 @@ def estimate_background(spots: Spots, lamp: Array | None = None) -> tuple[float,
         if _is_empty(spots, palest):
             return _as_colour(quantile(spots.colour, 0.5))
         lamp = _poor_lamp(spots, palest)
-    if (glass := _glass(spots, lamp, beside_white=has_white)) is not None:
+    if (glass := _find_glass(spots, lamp, beside_white=has_white)) is not None:
         return _as_colour(glass)
     return WHITE if lamp is None or has_white else _as_colour(lamp)
 
 
 def as_if_scanned(rgb: Array, background: tuple[float, ...]) -> Array:
-    """Dim or tinted pixels in a scanner's light, for what reads RGB and not optical density."""
+    """Bring dim or tinted pixels to a scanner's light, for what reads RGB and not density."""
     if min(background) >= _DIMMEST_SCAN:
         return rgb
-    return white_balanced(rgb, background, _USUAL_GLASS)
+    return white_balance(rgb, background, _USUAL_GLASS)
 
 
-def white_balanced(rgb: Array, background: ArrayLike, glass: float = 255) -> Array:
-    """Uint8 (..., W, 3) pixels, scaled so that `background` becomes the grey level `glass`."""
+def white_balance(rgb: Array, background: ArrayLike, glass: float = 255) -> Array:
+    """Scale uint8 (..., W, 3) pixels so that `background` becomes the grey level `glass`."""
     levels = np.arange(256)[:, None] * glass / np.maximum(np.asarray(background, float), 1)
     table = np.rint(levels).clip(0, 255).astype(np.uint8)[None]
     return cv2.LUT(rgb.reshape(-1, *rgb.shape[-2:]), table).reshape(rgb.shape)
@@ -108,7 +108,7 @@ def _flat_in(lamp: Array) -> float:
     return max(_FLAT * float(lamp[1]) / _USUAL_GLASS, _CAMERA_NOISE)
 
 
-def _glass(spots: Spots, lamp: Array | None, *, beside_white: bool) -> Array | None:
+def _find_glass(spots: Spots, lamp: Array | None, *, beside_white: bool) -> Array | None:
     """Glass is flat, the brightest thing in view, and near the colour of the lamp.
 
     A pink or blue area could be pale stain, so it must be larger and flatter to count. No stain

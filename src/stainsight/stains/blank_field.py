@@ -2,10 +2,10 @@
 
 import base64
 import re
-from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stainsight.core.arrays import Array, to_rgb
 from stainsight.core.errors import StainsightError
@@ -22,13 +22,13 @@ _ROUGHEST = 0.04  # the mean difference from its own blur, as a share of its bri
 _OTHER_SHAPE = 0.02  # between the ratios of width to height
 
 
-def is_packed(value: Any) -> bool:
+def is_packed(value: object) -> bool:
     """Whether this is text that `pack` made."""
     return isinstance(value, str) and _PACKED.fullmatch(value) is not None
 
 
-def pack(image: Any) -> str:
-    """The image's size and a small picture of it."""
+def pack(image: ArrayLike) -> str:
+    """Pack the image's size and a small picture of it into text."""
     rgb = to_rgb(image)
     height, width = rgb.shape[:2]
     frame = find_frame(rgb, sample_spots(rgb), photograph=True)
@@ -47,7 +47,7 @@ def pack(image: Any) -> str:
 
 
 def unpack(packed: str, shape: tuple[int, ...]) -> Array:
-    """The (SIDE, SIDE, 3) float32 picture, for an image of this shape."""
+    """Unpack the (SIDE, SIDE, 3) float32 picture, for an image of this shape."""
     size, _, text = packed.partition(":")
     width, height = map(int, size.split("x"))
     if abs(width * shape[0] / (height * shape[1]) - 1) > _OTHER_SHAPE:

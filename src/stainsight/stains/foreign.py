@@ -30,7 +30,7 @@ def has_odd_hue(red: float, green: float, blue: float) -> bool:
 
 
 def stained_spots(rgb: Array, spots: Spots, background: ArrayLike) -> tuple[Array, Array]:
-    """The (3, n) optical density and the (n, 2) position of the spots that lie on stain."""
+    """Keep the spots that lie on stain: their (3, n) optical density and (n, 2) position."""
     density = np.log10(np.asarray(background, np.float32)[:, None] / np.maximum(spots.colour, 1))
     table, position = density_table(background), spots.position
     keep, odd = _judge_hues(density)

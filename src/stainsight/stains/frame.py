@@ -25,7 +25,7 @@ _RECOVERED = 0.95  # of the brightness further in, where the fade of an edge end
 
 
 def find_frame(rgb: Array, spots: Spots, *, photograph: bool) -> Array | None:
-    """A boolean mask of the black that is no part of the specimen, or None if there is none.
+    """Mask the black that is no part of the specimen; None if there is none.
 
     It covers the whole image, in fewer pixels if that is large. It holds labels, such as a scale
     bar, that are drawn on the black, and in a `photograph` the faded edge of a field stop.
@@ -49,7 +49,7 @@ def find_frame(rgb: Array, spots: Spots, *, photograph: bool) -> Array | None:
         kept[island] = _holds_stain(small, outlines[island])
     kept |= (parent >= 0) & kept[parent] & (areas >= _LEAST_UNSCANNED * lit.size)
     frame = cv2.fillPoly(np.ones_like(lit), [outlines[i] for i in np.flatnonzero(kept)], 0)
-    if photograph and (fade := _fade(small, outlines[areas.argmax()][:, 0])):
+    if photograph and (fade := _measure_fade(small, outlines[areas.argmax()][:, 0])):
         frame = dilate(frame, fade)
     return frame.view(bool) if frame.view(bool).any() else None
 
@@ -87,7 +87,7 @@ def _holds_stain(rgb: Array, outline: Array) -> bool:
     return bool(stained.mean() >= _LEAST_STAINED)
 
 
-def _fade(rgb: Array, outline: Array) -> int:
+def _measure_fade(rgb: Array, outline: Array) -> int:
     """For how many pixels the picture grows brighter inside its (n, 2) outline, if at all."""
     limit = np.array(rgb.shape[1::-1]) - 1
     chosen = np.arange(0, len(outline), 1 + len(outline) // _PROFILES)

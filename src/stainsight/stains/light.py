@@ -68,12 +68,12 @@ class Light:
         clear = 1 - self.glare
         gain = None if self.shading is None else 1 / (clear * self.shading)
         veil = np.multiply(self.glass, self.glare / clear)
-        return read_only(self._relit(rgb, grid, gain, -veil, self.glass))
+        return read_only(self._relight(rgb, grid, gain, -veil, self.glass))
 
     def picture(self, grid: Grid) -> Array:
         """The uint8 RGB that an empty slide would give on `grid`, black where it is left out."""
         glass = np.full((*grid.shape, 3), np.rint(self.glass), np.uint8)
-        return self._relit(glass, grid, self.shading, np.zeros(3), (0, 0, 0))
+        return self._relight(glass, grid, self.shading, np.zeros(3), (0, 0, 0))
 
     def left_out(self, grid: Grid) -> Array | None:
         """The pixels of `grid` that touch the frame, since partly black ones look stained."""
@@ -85,9 +85,9 @@ class Light:
         # Where the mask is coarser than the image, the frame's edge is known only to a pixel of it.
         reach = round(down / 2) if down > 1.5 else int(self.frame.shape != self.grid.shape)
         mask = dilate(self.frame * np.uint8(255), reach)
-        return _warped(mask, (down, top, across, left), grid.shape) > 0
+        return _warp(mask, (down, top, across, left), grid.shape) > 0
 
-    def _relit(
+    def _relight(
         self, rgb: Array, grid: Grid, gain: Array | None, offset: Array, fill: tuple[float, ...]
     ) -> Array:
         """`rgb` times a small map of the whole image, plus a colour, with the frame filled in."""
@@ -95,7 +95,7 @@ class Light:
         left_out = self.left_out(grid)
         filled = np.tile(np.rint(fill).astype(np.uint8), (1, rgb.shape[1], 1))
 
-        def relight(band: tuple[int, int]) -> None:
+        def relight_band(band: tuple[int, int]) -> None:
             rows = slice(*band)
             if gain is None:
                 out[rows] = rgb[rows]
@@ -108,7 +108,7 @@ class Light:
                     filled.repeat(len(out[rows]), 0), left_out[rows].view(np.uint8), out[rows]
                 )
 
-        map_threads(relight, bands(len(rgb), _BAND_HEIGHT))
+        map_threads(relight_band, bands(len(rgb), _BAND_HEIGHT))
         return out
 
     def _to_map(self, whole: Array, grid: Grid) -> _Mapping:
@@ -129,7 +129,7 @@ def fit_light(image: Slide, params: StainParams) -> Light:
     spots, photograph = sample_spots(rgb), height * width <= _LARGEST_PHOTOGRAPH
     frame = find_frame(rgb, spots, photograph=photograph)
     if frame is not None:
-        spots = _inside(spots, frame, rgb.shape)
+        spots = _outside_frame(spots, frame, rgb.shape)
     shading = lamp = None
     if params.blank_field is not None:
         blank = blank_field.unpack(params.blank_field, image.grid.shape)
@@ -138,18 +138,18 @@ def fit_light(image: Slide, params: StainParams) -> Light:
     elif params.light == "estimated" and photograph and min(height, width) >= _SMALLEST_PHOTOGRAPH:
         shading = estimate_shading(spots, rgb.shape)
     if shading is not None:
-        light = _at(shading, spots, rgb.shape).T.copy()
+        light = _read_at(shading, spots, rgb.shape).T.copy()
         colour, roughness = np.minimum(spots.colour / light, 255), spots.roughness / light[1]
         spots = Spots(spots.position, colour, roughness)
     glass = params.background or estimate_background(spots, lamp)
-    glare = 0.0 if shading is None else _glare(spots, glass)
+    glare = 0.0 if shading is None else _estimate_glare(spots, glass)
     if glare:
         veil = glare * np.array(glass, np.float32)[:, None]
         spots = replace(spots, colour=(spots.colour - veil) / (1 - glare))
     return Light(image.grid, glass, shading, frame, glare, spots if grid == image.grid else None)
 
 
-def _glare(spots: Spots, glass: tuple[float, ...]) -> float:
+def _estimate_glare(spots: Spots, glass: tuple[float, ...]) -> float:
     """Stray light in poor optics veils the picture, so that even its darkest tissue is pale."""
     green = spots.colour[1] / glass[1]
     if quantile(green, _LEAST_TISSUE) > _STAINED:
@@ -158,20 +158,20 @@ def _glare(spots: Spots, glass: tuple[float, ...]) -> float:
     return min(max((darkest - _PALEST_NUCLEI) / (1 - _PALEST_NUCLEI), 0), _MOST_GLARE)
 
 
-def _inside(spots: Spots, frame: Array, shape: tuple[int, ...]) -> Spots:
+def _outside_frame(spots: Spots, frame: Array, shape: tuple[int, ...]) -> Spots:
     """The spots that do not touch the frame."""
-    clear = _at(dilate(frame.view(np.uint8), 1), spots, shape) == 0
+    clear = _read_at(dilate(frame.view(np.uint8), 1), spots, shape) == 0
     return spots.only(clear) if clear.any() else spots
 
 
-def _at(whole: Array, spots: Spots, shape: tuple[int, ...]) -> Array:
+def _read_at(whole: Array, spots: Spots, shape: tuple[int, ...]) -> Array:
     """The values of a map of the whole image at each spot."""
     scale = np.divide(whole.shape[:2], shape[:2], dtype=np.float32)
     y, x = ((spots.position[:, i].astype(np.float32) + 0.5) * scale[i] - 0.5 for i in (0, 1))
     return cv2.remap(whole, x[None], y[None], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0]
 
 
-def _warped(source: Array, mapping: _Mapping, shape: tuple[int, int]) -> Array:
+def _warp(source: Array, mapping: _Mapping, shape: tuple[int, int]) -> Array:
     down, top, across, left = mapping
     return cv2.warpAffine(
         source,
@@ -186,14 +186,14 @@ def _warped(source: Array, mapping: _Mapping, shape: tuple[int, int]) -> Array:
 def _multiply(rgb: Array, gain: Array, mapping: _Mapping, offset: Array, out: Array) -> None:
     """Each row's gain lies between two lines of the map, so no map of the image's size is made."""
     (height, width), (down, top, across, left) = rgb.shape[:2], mapping
-    first = _between(top, len(gain))[0]
-    last = _between(top + down * (height - 1), len(gain))[0] + 1
-    lines = _widened(gain[first : last + 1], across, left, width)
+    first = _locate(top, len(gain))[0]
+    last = _locate(top + down * (height - 1), len(gain))[0] + 1
+    lines = _widen(gain[first : last + 1], across, left, width)
     offsets = np.empty(3 * width, np.float32)
     for i in range(len(offsets)):
         offsets[i] = offset[i % 3] + 0.5  # which rounds
     for y in range(height):
-        line, share = _between(top + down * y - first, len(lines))
+        line, share = _locate(top + down * y - first, len(lines))
         above, below = lines[line].reshape(-1), lines[line + 1].reshape(-1)
         old, new = rgb[y].reshape(-1), out[y].reshape(-1)
         for i in range(len(old)):
@@ -202,11 +202,11 @@ def _multiply(rgb: Array, gain: Array, mapping: _Mapping, offset: Array, out: Ar
 
 
 @kernel
-def _widened(gain: Array, across: float, left: float, width: int) -> Array:
+def _widen(gain: Array, across: float, left: float, width: int) -> Array:
     """Rows of the map, interpolated to the image's width."""
     lines = np.empty((len(gain), width, 3), np.float32)
     for x in range(width):
-        column, share = _between(left + across * x, gain.shape[1])
+        column, share = _locate(left + across * x, gain.shape[1])
         for y in range(len(gain)):
             for channel in range(3):
                 before, after = gain[y, column, channel], gain[y, column + 1, channel]
@@ -215,7 +215,7 @@ def _widened(gain: Array, across: float, left: float, width: int) -> Array:
 
 
 @kernel
-def _between(place: float, length: int) -> tuple[int, np.float32]:
+def _locate(place: float, length: int) -> tuple[int, np.float32]:
     """The index before a place, and the share of the way to the next.
 
     Light falls fastest at the border, so a share beyond 0 to 1 carries the map's slope on there.

@@ -30,7 +30,7 @@ _RUIFROK = {
 
 
 def preset_vectors(stains: StainSet = "H&E", *, ruifrok: bool = False) -> Array:
-    """Published stain vectors.
+    """Return the published vectors of a set of stains.
 
     Parameters
     ----------
@@ -56,7 +56,7 @@ def unit(vectors: ArrayLike) -> Array:
 
 
 def vector_angles(vectors: ArrayLike, truth: ArrayLike) -> Array:
-    """How far each stain vector lies from its counterpart.
+    """Measure how far each stain vector lies from its counterpart.
 
     Parameters
     ----------
@@ -77,7 +77,7 @@ def are_distinct(vectors: ArrayLike) -> bool:
 
 
 def normal(first: Array, second: Array) -> Array:
-    """The colour direction that neither of two stains can make."""
+    """Find the colour direction that neither of two stains can make."""
     (a, b, c), (d, e, f) = first.tolist(), second.tolist()  # np.cross takes ten times as long
     across = b * f - c * e, c * d - a * f, a * e - b * d
     return np.array(across) / max(math.hypot(*across), 1e-12)

@@ -1,4 +1,4 @@
-"""Reference vectors from the image, as a pathologist would pick them.
+"""Reference vectors from the image: as a pathologist would pick them, or as other tools do.
 
 Densities here are (3, n). The red share of a unit vector orders colours from eosin (about 0.2)
 to hematoxylin (about 0.6).
@@ -11,7 +11,8 @@ import numpy as np
 
 from stainsight.core.arrays import Array
 from stainsight.core.threads import kernel
-from stainsight.stains.presets import StainSet, normal, preset_vectors, unit
+from stainsight.stains.params import StainParams
+from stainsight.stains.presets import StainSet, are_distinct, normal, preset_vectors, unit
 from stainsight.stains.sampling import quantile
 
 _FEWEST_SPOTS = 24
@@ -31,8 +32,21 @@ class Shares(NamedTuple):
     eosinophilic: float = 0.06  # the pinkest of the rest
 
 
+def reference_vectors(density: Array, params: StainParams) -> Array:
+    """Choose the vectors that separation starts from: given, preset or estimated."""
+    if params.vectors is not None:
+        return unit(params.vectors)
+    if params.method == "ruifrok" or params.reference == "preset" or density.shape[1] < 3:
+        return preset_vectors(params.stains, ruifrok=params.method == "ruifrok")
+    if params.method in ("variational", "least_squares"):
+        return estimate_vectors(density, params.stains)
+    preset = preset_vectors(params.stains)
+    vectors = _macenko(density.T) if params.method == "macenko" else _vahadane(density.T, preset)
+    return vectors if are_distinct(vectors) else preset
+
+
 def estimate_vectors(density: Array, stains: StainSet, shares: Shares = Shares()) -> Array:  # noqa: B008
-    """Unit rows from the density of stained spots. An absent stain keeps its preset."""
+    """Estimate unit rows from the density of stained spots. An absent stain keeps its preset."""
     if stains != "H&E":
         return _purest_of_each(density.T, preset_vectors(stains))
     red, green, blue = density
@@ -74,7 +88,7 @@ def _nuclear_and_eosinophilic(density: Array, shares: Shares) -> tuple[Array, Ar
     if not dense.size:
         dense = colours
     eosinophilic = _median_colour(_first(dense, shares.eosinophilic))
-    return _purified(nuclear, colours[:, ::-1]), _purified(eosinophilic, colours)
+    return _purify(nuclear, colours[:, ::-1]), _purify(eosinophilic, colours)
 
 
 @kernel
@@ -92,15 +106,15 @@ def _pinkest_first(density: Array) -> tuple[Array, Array]:
         place[k] += place[k - 1]
     colours, lengths = np.empty((3, count), np.float32), np.empty(count, np.float32)
     for i in range(count):
-        own = place[step[i]]
+        rank = place[step[i]]
         place[step[i]] += 1
-        lengths[own] = length[i]
+        lengths[rank] = length[i]
         for channel in range(3):
-            colours[channel, own] = density[channel, i] / length[i]
+            colours[channel, rank] = density[channel, i] / length[i]
     return colours, lengths
 
 
-def _purified(typical: Array, colours: Array) -> Array:
+def _purify(typical: Array, colours: Array) -> Array:
     """Move to the end of the sorted `colours` if they pile up there: those spots are pure stain.
 
     In most tissue they thin out instead, and the extremes are noise.
@@ -131,10 +145,10 @@ def _purest_of_each(density: Array, preset: Array) -> Array:
     nearest = np.argmax(colours @ preset.T, axis=1)
     amounts = colours @ np.linalg.pinv(preset)
     for stain in range(len(preset)):
-        own = (nearest == stain) & (colours @ preset[stain] > np.cos(np.radians(25)))
-        if np.count_nonzero(own) >= max(_FEWEST_SPOTS, 0.01 * len(density)):
-            purity = 2 * amounts[own, stain] - amounts[own].sum(1)
-            vectors[stain] = _median_colour(_top(density[own].T, purity, 0.2))
+        members = (nearest == stain) & (colours @ preset[stain] > np.cos(np.radians(25)))
+        if np.count_nonzero(members) >= max(_FEWEST_SPOTS, 0.01 * len(density)):
+            purity = 2 * amounts[members, stain] - amounts[members].sum(1)
+            vectors[stain] = _median_colour(_top(density[members].T, purity, 0.2))
     return vectors if np.linalg.cond(vectors) < 30 else preset
 
 
@@ -153,3 +167,40 @@ def _median_colour(density: Array) -> Array:
 
 def _degrees(first: Array, second: Array) -> float:
     return math.degrees(math.acos(min(float(first @ second), 1)))
+
+
+def _macenko(density: Array) -> Array:
+    """The 1st and 99th percentile angles in the principal plane (Macenko et al., ISBI 2009)."""
+    plane = np.linalg.eigh(density.T @ density)[1][:, :0:-1].astype(float)
+    plane[:, 0] *= np.sign(plane[:, 0].sum())
+    along, across = (density @ plane).T
+    angles = np.percentile(np.arctan2(across, along), (1, 99))
+    return _order_by_red(np.column_stack([np.cos(angles), np.sin(angles)]) @ plane.T)
+
+
+def _vahadane(density: Array, start: Array, *, sparsity: float = 0.1) -> Array:
+    """Sparse non-negative matrix factorisation (Vahadane et al., IEEE TMI 2016).
+
+    Minimises ½‖Y − CM‖² + λ‖C‖₁ over unit rows of M, by coordinate descent. The published λ is
+    for natural logarithms.
+    """
+    data = density.astype(float) * np.log(10)
+    vectors = start.copy()
+    amounts = np.maximum(data @ np.linalg.pinv(vectors), 0)
+    for _ in range(300):
+        before = vectors.copy()
+        for this, other in ((0, 1), (1, 0)):
+            overlap = amounts[:, other] * (vectors[this] @ vectors[other])
+            amounts[:, this] = np.maximum(data @ vectors[this] - overlap - sparsity, 0)
+            pull = amounts[:, this] @ data - amounts[:, this] @ amounts[:, other] * vectors[other]
+            if pull.max() > 0:
+                vectors[this] = unit(np.maximum(pull, 0))
+        if np.abs(vectors - before).max() < 1e-5:
+            break
+    return _order_by_red(vectors)
+
+
+def _order_by_red(vectors: Array) -> Array:
+    """Of the pair, hematoxylin absorbs more red."""
+    vectors = unit(np.maximum(vectors, 1e-6))
+    return vectors[np.argsort(-vectors[:, 0])]

@@ -12,10 +12,12 @@ from stainsight.core.errors import StainsightError
 from stainsight.core.grid import Grid
 from stainsight.core.image import LazyImage, Slide
 from stainsight.core.notebook import ShownAsFigure
-from stainsight.stains.density import density_image, render
-from stainsight.stains.fit import StainFit
+from stainsight.stains.density import density_image, optical_density, render
 from stainsight.stains.light import Light
 from stainsight.stains.params import StainParams
+from stainsight.stains.presets import unit
+from stainsight.stains.sampling import sample_spots
+from stainsight.stains.separation import StainFit
 
 _STRENGTH_PIXELS = 2**16
 
@@ -211,3 +213,18 @@ class Stains(ShownAsFigure):
 
 def _stains_last(part: Separated) -> Array:
     return part.concentrations.transpose(1, 2, 0)
+
+
+def density_cloud(stains: Stains, count: int = 2500) -> tuple[Array, Array, Array]:
+    """Project onto the stains' plane: sampled pixels (n, 2), their RGB, and the vectors.
+
+    The first axis lies midway between the first two stains, and the second points to the first.
+    """
+    first, second = stains.vectors[:2]
+    plane = unit([first + second, first - second]).T
+    colours = sample_spots(stains.sample, count).colour.T
+    return (
+        optical_density(colours, stains.background) @ plane,
+        np.rint(colours),
+        stains.vectors @ plane,
+    )

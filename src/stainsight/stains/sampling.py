@@ -32,10 +32,10 @@ class Spots:
 
 
 def sample_spots(rgb: Array, count: int | None = None) -> Spots:
-    """Spots on a low-discrepancy sequence, which cannot beat against a pattern in the image."""
+    """Sample on a low-discrepancy sequence, which cannot beat against a pattern in the image."""
     count = count or min(max(rgb.shape[0] * rgb.shape[1] // 32, _FEWEST_SPOTS), _MOST_SPOTS)
     rgb = read_only(np.ascontiguousarray(rgb).view())
-    position = _spread(count, rgb.shape[0], rgb.shape[1])
+    position = _spread_evenly(count, rgb.shape[0], rgb.shape[1])
     # Where neighbours are unrelated, as in a very coarse image, their mean would mix stains.
     radius = int(_mean_step(rgb, position[:_COHERENCE_SPOTS]) <= _INCOHERENT)
     colour, greens = np.empty((3, count), np.float32), np.empty((9, count), np.uint8)
@@ -47,17 +47,17 @@ def sample_spots(rgb: Array, count: int | None = None) -> Spots:
 
 
 def sample_patches(rgb: Array, centres: Array) -> Array:
-    """A strip of patches around some of `centres`; a tiny image is its own sample."""
+    """Cut a strip of patches around some of `centres`; a tiny image is its own sample."""
     height, width = rgb.shape[:2]
     if height * width <= 96 * 96:
         return rgb
     count = min(max(height * width // 16384, 16), 96)
     tall, wide = min(_PATCH_HEIGHT, height), min(_PATCH_WIDTH, width)
-    return read_only(_strip(rgb, centres[:count], tall, wide))
+    return read_only(_join_patches(rgb, centres[:count], tall, wide))
 
 
 def quantile(values: Array, share: float) -> Array:
-    """The nearest-rank quantile along the last axis; many times quicker than numpy's."""
+    """Find the nearest-rank quantile along the last axis, many times quicker than numpy."""
     rank = int(share * (values.shape[-1] - 1) + 0.5)
     ordered = values.copy()
     ordered.partition(rank)
@@ -65,7 +65,7 @@ def quantile(values: Array, share: float) -> Array:
 
 
 @kernel
-def _strip(rgb: Array, centres: Array, tall: int, wide: int) -> Array:
+def _join_patches(rgb: Array, centres: Array, tall: int, wide: int) -> Array:
     strip = np.empty((tall, wide * len(centres), 3), np.uint8)
     for i in range(len(centres)):
         top = min(max(centres[i, 0] - tall // 2, 0), rgb.shape[0] - tall)
@@ -78,7 +78,7 @@ def _strip(rgb: Array, centres: Array, tall: int, wide: int) -> Array:
 
 
 @lru_cache(maxsize=4)
-def _spread(count: int, height: int, width: int) -> Array:
+def _spread_evenly(count: int, height: int, width: int) -> Array:
     shares = 0.5 + np.outer(np.arange(count), _STEPS)
     return read_only(((shares - np.floor(shares)) * (height, width)).astype(np.int64))
 

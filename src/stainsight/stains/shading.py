@@ -48,8 +48,8 @@ class _Patches:
 
 
 def estimate_shading(spots: Spots, shape: tuple[int, ...]) -> Array | None:
-    """A (SIDE, SIDE, 3) map of the share of the full light, or None if the light is even."""
-    patches = _patches(spots, shape)
+    """Map the share of the full light, (SIDE, SIDE, 3); None if the light is even."""
+    patches = _summarise_patches(spots, shape)
     if np.count_nonzero(patches.count) < _FEWEST_PATCHES:
         return None
     light = _empty_field(patches)
@@ -66,9 +66,11 @@ def estimate_shading(spots: Spots, shape: tuple[int, ...]) -> Array | None:
     return (10 ** light.astype(np.float32)).clip(DEEPEST_SHADOW, 1).reshape(SIDE, SIDE, 3)
 
 
-def _patches(spots: Spots, shape: tuple[int, ...]) -> _Patches:
+def _summarise_patches(spots: Spots, shape: tuple[int, ...]) -> _Patches:
     count, palest = np.zeros(_PATCHES**2), np.zeros((_PATCHES**2, 6))
-    _summarise(spots.position, spots.colour, spots.roughness[1], shape[0], shape[1], count, palest)
+    _average_palest(
+        spots.position, spots.colour, spots.roughness[1], shape[0], shape[1], count, palest
+    )
     colour = np.maximum(palest[:, 2:5], 1)
     return _Patches(count, palest[:, :2], np.log10(colour), palest[:, 5] / colour[:, 1])
 
@@ -146,7 +148,7 @@ def _regress(colour: Array, surfaces: Array, rounds: int) -> tuple[Array, Array]
 
 def _glass_shading(patches: _Patches, grey: Array | None) -> Array | None:
     """What is still uneven in a sheet of glass, in each channel: a camera's tint varies too."""
-    flat = _flat(patches)
+    flat = _find_flat(patches)
     if np.count_nonzero(flat) < _PATCHES // 2:
         return None
     colour = patches.colour
@@ -157,12 +159,12 @@ def _glass_shading(patches: _Patches, grey: Array | None) -> Array | None:
         return None
     # A Gaussian process follows the glass, and fades to its mean under the tissue.
     (y, x), values = patches.place[glass].T, colour[glass] - colour[glass].mean(0)
-    covariance = _alike(y, y) * _alike(x, x) + _TINT_NOISE * np.eye(len(y), dtype=np.float32)
+    covariance = _likeness(y, y) * _likeness(x, x) + _TINT_NOISE * np.eye(len(y), dtype=np.float32)
     if grey is None and not _changes_smoothly(values, covariance):
         return None
     weights = np.linalg.solve(covariance, values).T[:, None]
     # Likeness factors into the two axes, so the whole map is one small matrix product.
-    tint = (_alike(_MAP_AXIS, y) * weights) @ _alike(x, _MAP_AXIS)
+    tint = (_likeness(_MAP_AXIS, y) * weights) @ _likeness(x, _MAP_AXIS)
     return tint.reshape(3, -1).T.copy()
 
 
@@ -173,7 +175,7 @@ def _changes_smoothly(values: Array, covariance: Array) -> bool:
     return bool(misses @ misses <= _MOST_UNFORESEEN**2 * (channel @ channel))
 
 
-def _flat(patches: _Patches) -> Array:
+def _find_flat(patches: _Patches) -> Array:
     """Glass is far smoother than the tissue beside it, unless all of the field is alike."""
     seen = patches.count > 0
     ordered = np.sort(patches.roughness[seen])
@@ -182,7 +184,7 @@ def _flat(patches: _Patches) -> Array:
     return seen & (patches.roughness <= limit)
 
 
-def _alike(first: Array, second: Array) -> Array:
+def _likeness(first: Array, second: Array) -> Array:
     """How alike the light is at each two places along one axis."""
     apart = first.astype(np.float32)[:, None] - second.astype(np.float32)
     return np.exp(apart * apart * (-0.5 / _TINT_REACH**2))
@@ -209,7 +211,7 @@ def _sheets_of_glass(colour: Array, flat: Array) -> Array:
 
 
 @kernel
-def _summarise(
+def _average_palest(
     position: Array,
     colour: Array,
     rough: Array,

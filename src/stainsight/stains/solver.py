@@ -17,7 +17,7 @@ _LOG10_OF_ONE_PLUS = tuple(np.polyfit(_FRACTIONS, np.log10(1 + _FRACTIONS), 7).a
 
 @kernel
 def gram_matrix(vectors: Array, variance: Array) -> Array:
-    """⟨MᵀM⟩, by eq. 29."""
+    """Compute ⟨MᵀM⟩, by eq. 29."""
     gram = np.empty((len(vectors), len(vectors)), np.float32)
     for s in range(len(vectors)):
         for k in range(len(vectors)):
@@ -27,7 +27,7 @@ def gram_matrix(vectors: Array, variance: Array) -> Array:
 
 
 def pseudo_inverse(gram: Array, vectors: Array) -> Array:
-    """M⁺, one row a stain."""
+    """Compute M⁺, one row a stain."""
     inverse = vectors.astype(np.float32)
     _solve(gram, np.zeros(inverse.shape, np.float32), inverse)
     return inverse
@@ -61,7 +61,7 @@ def separate_rows(
     halo: int,
     out: Array,
 ) -> None:
-    """Least squares and then `sweep` so many times, for the rows of `out` from `top` to `bottom`.
+    """Fill rows `top` to `bottom` of `out` by least squares, and `sweep` them so many times.
 
     Each sweep follows one row behind the last, so only a few rows are held, and they stay in the
     processor's cache.
@@ -88,7 +88,7 @@ def separate_rows(
 
 @kernel
 def gradient_moments(c: Array, floor: float) -> tuple[float, float]:
-    """The means of √u and of 1/√u (eq. 34) for one stain."""
+    """Compute the means of √u and of 1/√u (eq. 34) for one stain."""
     height, width = c.shape
     padded = np.empty(width + 2, np.float32)
     weights = np.empty(width + 1, np.float32)
@@ -152,10 +152,10 @@ def _sweep_row(
     diagonal, pull = system[0], system[1]
     for s in range(stains):
         above, below = c[s, up] if y else old[s, here], old[s, down]
-        own, upper = weights[y % 2, s], weights[1 - y % 2, s]
+        current, upper = weights[y % 2, s], weights[1 - y % 2, s]
         _pad(old[s, here], padded)
-        _weights(padded, below, np.float32(strength[s]), np.float32(floor[s]), own)
-        _neighbours(padded, above, below, plain[s, here], own, upper, diagonal[s], pull[s])
+        _weights(padded, below, np.float32(strength[s]), np.float32(floor[s]), current)
+        _neighbours(padded, above, below, plain[s, here], current, upper, diagonal[s], pull[s])
     _solve(gram, diagonal, pull)
     for s in range(stains):
         row, start, step = c[s, here], plain[s, here], pull[s]
@@ -192,14 +192,14 @@ def _neighbours(
     above: Array,
     below: Array,
     plain: Array,
-    own: Array,
+    current: Array,
     upper: Array,
     diagonal: Array,
     pull: Array,
 ) -> None:
     """The prior's share of eq. 21: its diagonal, and the pull of the four neighbours."""
     for x in range(len(plain)):
-        here, left, up = own[x + 1], own[x], upper[x + 1]
+        here, left, up = current[x + 1], current[x], upper[x + 1]
         total = here + here + left + up
         around = here * (padded[x + 2] + below[x]) + left * padded[x] + up * above[x]
         diagonal[x], pull[x] = total, around - total * plain[x]

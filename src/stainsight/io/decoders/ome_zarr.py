@@ -26,13 +26,13 @@ def is_zarr(path: Path) -> bool:
 
 
 def zarr_scans(path: Path) -> list[Scan]:
-    """Every image of the store."""
+    """List the images of a store."""
     import zarr  # slow to import
 
     root = zarr.open_group(zarr.storage.LocalStore(path, read_only=True), mode="r")
     groups: list[Any] = [root]
     if "bioformats2raw.layout" in _metadata(root):
-        numbers = sorted(int(own.name) for own in path.iterdir() if own.name.isdecimal())
+        numbers = sorted(int(entry.name) for entry in path.iterdir() if entry.name.isdecimal())
         groups = [root[str(number)] for number in numbers]
     scans = [_scan(path, group) for group in groups if _metadata(group).get("multiscales")]
     if not scans:
@@ -51,7 +51,7 @@ def _scan(path: Path, group: Any) -> Scan:
         multiscale = _metadata(group)["multiscales"][0]
         stated = multiscale.get("coordinateSystems", [multiscale])[0].get("axes", _FIRST_AXES)
         axes = [{"name": axis} if isinstance(axis, str) else axis for axis in stated]
-        names = ["c" if own.get("type") == "channel" else own["name"].lower() for own in axes]
+        names = ["c" if axis.get("type") == "channel" else axis["name"].lower() for axis in axes]
         arrays = [group[dataset["path"]] for dataset in multiscale["datasets"]]
         sizes = [dict(zip(names, array.shape, strict=True)) for array in arrays]
         shape = sizes[0]["y"], sizes[0]["x"]

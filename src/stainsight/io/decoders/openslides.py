@@ -2,7 +2,6 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import openslide
@@ -18,19 +17,19 @@ _PROBE = 256  # the side of the squares in which a corrupt tile is looked for
 
 
 def openslide_vendor(path: Path) -> str | None:
-    """OpenSlide's name for the file's format, if it knows it."""
+    """Name the file's format, if OpenSlide knows it."""
     return openslide.OpenSlide.detect_format(path)
 
 
 def openslide_scan(path: Path) -> Scan:
-    """OpenSlide lays all of a slide's scanned regions on one image."""
+    """Describe the one image on which OpenSlide lays all of a slide's scanned regions."""
     file = _OpenSlideFile(path)
     size = pixel_size(*(file.number(f"mpp-{axis}") for axis in "xy"))
     return Scan(file.shape, file.pixels, size, is_slide=True, tiled=True)
 
 
 def openslide_pixels(path: Path) -> Pixels:
-    """The levels of a file that OpenSlide knows."""
+    """Open the levels of a file that OpenSlide knows."""
     return _OpenSlideFile(path).pixels()
 
 
@@ -58,20 +57,20 @@ class _OpenSlideFile:
         except openslide.OpenSlideError:
             # One error spoils a handle for good, and it may have been another thread's.
             self._handle = openslide.OpenSlide(self._path)
-        with openslide.OpenSlide(self._path) as own:
+        with openslide.OpenSlide(self._path) as fresh:
             for y in range(top - top % _PROBE, bottom, _PROBE):
                 for x in range(left - left % _PROBE, right, _PROBE):
                     rows = max(y, top), min(y + _PROBE, bottom)
                     try:
-                        self._region(own, level, *rows, max(x, left), min(x + _PROBE, right))
+                        self._region(fresh, level, *rows, max(x, left), min(x + _PROBE, right))
                     except openslide.OpenSlideError as error:
                         scale = self._downsamples[level]
                         place = int(x * scale), int(y * scale)
                         raise tile_error(self._path, *place, error) from error
-            return self._region(own, level, top, bottom, left, right)
+            return self._region(fresh, level, top, bottom, left, right)
 
     def _region(
-        self, handle: Any, level: int, top: int, bottom: int, left: int, right: int
+        self, handle: openslide.OpenSlide, level: int, top: int, bottom: int, left: int, right: int
     ) -> Array:
         corner = round(left * self._downsamples[level]), round(top * self._downsamples[level])
         return np.asarray(handle.read_region(corner, level, (right - left, bottom - top)))

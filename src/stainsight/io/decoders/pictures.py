@@ -2,7 +2,6 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -19,8 +18,8 @@ _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP", "JPEG2000", "PPM")
 PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, 2**25)
 
 
-def open_picture(path: str | Path) -> Any:
-    """A picture with only its header read."""
+def open_picture(path: str | Path) -> Image.Image:
+    """Open a picture, reading only its header."""
     with Path(path).open("rb") as file:
         start = file.read(16)
     Image.preinit()
@@ -40,23 +39,23 @@ def open_picture(path: str | Path) -> Any:
     raise StainsightError("This is not a PNG, JPEG, TIFF or other image or slide that can be read.")
 
 
-def picture_scan(picture: Any, path: Path) -> Scan:
-    """The one image of an open picture."""
+def picture_scan(picture: Image.Image, path: Path) -> Scan:
+    """Describe the one image of an open picture."""
     sides = [MICRONS_IN_INCH / float(dpi) if dpi else 0 for dpi in picture.info.get("dpi", (0, 0))]
     size = pixel_size(sides[0], sides[1])
     colour = Image.getmodebase(picture.mode) != "L"
-    return Scan(picture.size[::-1], partial(_colours, picture, path), size, colour=colour)
+    return Scan(picture.size[::-1], partial(_read_colours, picture, path), size, colour=colour)
 
 
-def is_lossy(picture: Any, path: Path) -> bool:
+def is_lossy(picture: Image.Image, path: Path) -> bool:
     """Whether a picture is a JPEG, or a WebP whose pixels are not in its lossless chunk."""
     if picture.format == "WEBP":
         return b"VP8L" not in path.read_bytes()
     return picture.format in ("JPEG", "MPO")
 
 
-def full_depth(picture: Any, path: Path) -> Array:
-    """The stored values. Pillow would cut 16-bit colour to its top 8 bits."""
+def full_depth(picture: Image.Image, path: Path) -> Array:
+    """Read the stored values. Pillow would cut 16-bit colour to its top 8 bits."""
     if picture.mode in ("RGB", "RGBA") and picture.format == "PNG":
         picture.verify()
         return imagecodecs.png_decode(path.read_bytes())
@@ -65,7 +64,7 @@ def full_depth(picture: Any, path: Path) -> Array:
     return np.array(picture)
 
 
-def _colours(picture: Any, path: Path) -> Pixels:
+def _read_colours(picture: Image.Image, path: Path) -> Pixels:
     profile = picture.info.get("icc_profile")
     if picture.mode == "CMYK":
         return Pixels([srgb_from_inks(np.asarray(picture), profile)])

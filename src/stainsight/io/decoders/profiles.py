@@ -3,7 +3,6 @@
 import io
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from PIL import Image, ImageCms
@@ -15,47 +14,47 @@ from stainsight.io.decoders.scans import Pixels
 
 def changes_colours(profile: bytes | None) -> bool:
     """Whether RGB in this profile differs from sRGB."""
-    return _to_srgb(profile, "RGB") is not None
+    return _build_transform(profile, "RGB") is not None
 
 
 def srgb_field(pixels: Array, profile: bytes | None) -> Pixels:
-    """A whole RGB image of any depth as uint8 sRGB."""
-    rgb, transform = to_rgb(pixels), _to_srgb(profile, "RGB")
+    """Convert a whole RGB image of any depth to uint8 sRGB."""
+    rgb, transform = to_rgb(pixels), _build_transform(profile, "RGB")
     if transform is None:
         return Pixels([rgb])
-    return Pixels([_converted(rgb, transform)], unconverted=[rgb])
+    return Pixels([_convert(rgb, transform)], unconverted=[rgb])
 
 
 def srgb_levels(pixels: Pixels, profile: bytes | None) -> Pixels:
-    """Lazy RGB levels, converted as they are read."""
-    transform = _to_srgb(profile, "RGB")
+    """Convert lazy RGB levels as they are read."""
+    transform = _build_transform(profile, "RGB")
     if transform is None:
         return pixels
 
-    def converted(level: LazyImage) -> LazyImage:
-        return replace(level, read=lambda *box: _converted(level.read(*box), transform))
+    def convert_level(level: LazyImage) -> LazyImage:
+        return replace(level, read=lambda *box: _convert(level.read(*box), transform))
 
     return replace(
         pixels,
-        levels=[converted(level) for level in Slide(pixels.levels).stored],
-        shortcuts=[converted(level) for level in pixels.shortcuts],
+        levels=[convert_level(level) for level in Slide(pixels.levels).stored],
+        shortcuts=[convert_level(level) for level in pixels.shortcuts],
         unconverted=pixels.levels,
     )
 
 
 def srgb_from_inks(cmyk: Array, profile: bytes | None) -> Array:
-    """(H, W, 4) uint8 CMYK as sRGB."""
+    """Convert (H, W, 4) uint8 CMYK to sRGB."""
     inks = Image.frombytes("CMYK", cmyk.shape[1::-1], cmyk.tobytes())
-    transform = _to_srgb(profile, "CMYK")
+    transform = _build_transform(profile, "CMYK")
     return np.array(inks.convert("RGB") if transform is None else transform.apply(inks))
 
 
-def _converted(rgb: Array, transform: Any) -> Array:
+def _convert(rgb: Array, transform: ImageCms.ImageCmsTransform) -> Array:
     return np.array(transform.apply(Image.fromarray(rgb)))
 
 
 @lru_cache(maxsize=4)
-def _to_srgb(profile: bytes | None, mode: str) -> Any:
+def _build_transform(profile: bytes | None, mode: str) -> ImageCms.ImageCmsTransform | None:
     """None if there is nothing to do. As in browsers, a profile that cannot be used is ignored."""
     if not profile:
         return None
@@ -71,6 +70,6 @@ def _to_srgb(profile: bytes | None, mode: str) -> Any:
         return None
     if mode == "RGB":  # sRGB's own profile would only add rounding and take time
         cube = (np.indices((16, 16, 16)).T.reshape(64, 64, 3) * 17).astype(np.uint8)
-        if np.abs(_converted(cube, transform) - cube.astype(int)).max() <= 1:
+        if np.abs(_convert(cube, transform) - cube.astype(int)).max() <= 1:
             return None
     return transform

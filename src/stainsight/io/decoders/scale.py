@@ -17,7 +17,7 @@ _SQUARE_ENOUGH = 1.05
 
 @lru_cache(maxsize=32)
 def microns_in(unit: str) -> float | None:
-    """The µm in a unit of length, however it is spelt; None for anything else."""
+    """Convert a unit of length to µm, however it is spelt; None for anything else."""
     # ImageJ escapes µ, and others write its UTF-8 bytes as Latin-1.
     word = unit.strip().replace("\\u00B5", "µ").replace("\\u00b5", "µ").replace("Âµ", "µ")
     if word in ("µm", "um", "micron", "micrometer"):  # spares most files pint's second of loading
@@ -33,13 +33,13 @@ def microns_in(unit: str) -> float | None:
 def pixel_size(
     across: float, down: float, coarsest: float = COARSEST_OBJECTIVE
 ) -> PixelSize | None:
-    """Two recorded sides in µm, if they are a microscope's. `down` is 0 if it was not recorded."""
+    """Accept two sides in µm if they are a microscope's. `down` is 0 if it was not recorded."""
     sides = across, down or across
     return sides if all(credible_mpp(side, coarsest) for side in sides) else None
 
 
 def square_mpp(size: PixelSize | None) -> float | None:
-    """The side of a square of the pixel's area. Pixels that are plainly oblong are refused."""
+    """Find the side of a square of the pixel's area, refusing plainly oblong pixels."""
     if size is None:
         return None
     if max(size) / min(size) > _SQUARE_ENOUGH:

@@ -51,10 +51,10 @@ def check_slide_size(height: int, width: int) -> None:
 
 
 def tissue_scans(images: Sequence[Scan]) -> list[Scan]:
-    """All but the label, the macro image and reduced copies, even where they have no name."""
-    scans = _preferring(list(images), lambda scan: not _ACCESSORY.search(scan.name))
-    scans = _preferring(scans, lambda scan: scan.colour)
-    scans = _preferring(
+    """Leave out the label, the macro image and reduced copies, even where they have no name."""
+    scans = _prefer(list(images), lambda scan: not _ACCESSORY.search(scan.name))
+    scans = _prefer(scans, lambda scan: scan.colour)
+    scans = _prefer(
         scans, lambda scan: not scan.pixel_size or scan.pixel_size[0] <= COARSEST_OBJECTIVE
     )
     largest = max(scans, key=lambda scan: scan.area)
@@ -63,7 +63,7 @@ def tissue_scans(images: Sequence[Scan]) -> list[Scan]:
 
 
 def pick_scan(scans: Sequence[Scan], number: int | None) -> Scan:
-    """The scan of this number, counted from 1, or the only one."""
+    """Pick the scan of this number, counted from 1, or the only one."""
     if number is None and len(scans) > 1:
         raise StainsightError(f"It holds {len(scans)} scans. Choose one, as in scan=1.")
     if number is not None and number not in range(1, len(scans) + 1):
@@ -71,7 +71,7 @@ def pick_scan(scans: Sequence[Scan], number: int | None) -> Scan:
     return scans[(number or 1) - 1]
 
 
-def _preferring(scans: list[Scan], test: Callable[[Scan], bool]) -> list[Scan]:
+def _prefer(scans: list[Scan], test: Callable[[Scan], bool]) -> list[Scan]:
     return [scan for scan in scans if test(scan)] or scans
 
 

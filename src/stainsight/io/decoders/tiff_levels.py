@@ -6,12 +6,11 @@ import weakref
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
 import simplejpeg
-from tifffile import COMPRESSION, PHOTOMETRIC
+from tifffile import COMPRESSION, PHOTOMETRIC, TiffPage
 
 from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError
@@ -25,7 +24,7 @@ JPEG_2000 = (33003, 33004, 33005, 34712)  # compression codes; the last two are 
 _NOT_YCBCR = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
 
 
-def check_complete(pages: Sequence[Any]) -> None:
+def check_complete(pages: Sequence[TiffPage | None]) -> None:
     """Refuse a TIFF that ends before its pixels do."""
     for page in pages:
         if page is None:
@@ -45,8 +44,10 @@ def check_complete(pages: Sequence[Any]) -> None:
             )
 
 
-def tiff_pyramid(levels: Sequence[Sequence[Any]], *, labels: bool = False) -> list["TiffLevel"]:
-    """A reader for each level's pages, finest first. `labels` are never blended, and lie on 0."""
+def tiff_pyramid(
+    levels: Sequence[Sequence[TiffPage]], *, labels: bool = False
+) -> list["TiffLevel"]:
+    """Open each level's pages, finest first. `labels` are never blended, and lie on 0."""
     readers: list[TiffLevel] = []
     for pages in levels:
         readers.append(TiffLevel(pages, readers[-1] if readers else None, labels=labels))
@@ -56,7 +57,9 @@ def tiff_pyramid(levels: Sequence[Sequence[Any]], *, labels: bool = False) -> li
 class TiffLevel:
     """One level. Its channels are the samples of one page, or a page each."""
 
-    def __init__(self, pages: Sequence[Any], finer: "TiffLevel | None", *, labels: bool) -> None:
+    def __init__(
+        self, pages: Sequence[TiffPage], finer: "TiffLevel | None", *, labels: bool
+    ) -> None:
         check_complete(pages)
         page = self._page = pages[0].keyframe
         self._decode, self._finer, self._labels = page.decode, finer, labels
@@ -64,14 +67,14 @@ class TiffLevel:
         if self._channels > 4:
             raise StainsightError(f"It is a stack of {len(pages)} planes. Save one plane.")
         layout = (-1, *_layout(page)[1:])
-        self._offsets = np.reshape([own.dataoffsets for own in pages], layout)
-        self._lengths = np.reshape([own.databytecounts for own in pages], layout)
+        self._offsets = np.reshape([channel.dataoffsets for channel in pages], layout)
+        self._lengths = np.reshape([channel.databytecounts for channel in pages], layout)
         self._planes = len(self._offsets)
         self._is_jpeg = (
             page.compression == COMPRESSION.JPEG and page.dtype == np.uint8 and self._channels == 3
         )
         # An OME-TIFF may keep each channel in a file of its own.
-        self._files = [Path(own.parent.filehandle.path).open("rb") for own in pages]  # noqa: SIM115
+        self._files = [Path(channel.parent.filehandle.path).open("rb") for channel in pages]  # noqa: SIM115
         self._lock = threading.Lock()
         for file in self._files:
             weakref.finalize(self, file.close)
@@ -115,13 +118,13 @@ class TiffLevel:
         """None where no level has a tile."""
         if not self._lengths[plane, row, column]:
             height, width = _segment_shape(self._page)
-            return self._from_finer(plane, row * height, column * width, reduction)
-        tile = self._decoded(plane, row, column, reduction)
+            return self._shrink_finer(plane, row * height, column * width, reduction)
+        tile = self._decode_tile(plane, row, column, reduction)
         if not self._holds_ycbcr:
             return tile
         return np.dstack([cv2.cvtColor(tile[..., [0, 2, 1]], cv2.COLOR_YCrCb2RGB), tile[..., 3:]])
 
-    def _decoded(self, plane: int, row: int, column: int, reduction: int = 1) -> Array:
+    def _decode_tile(self, plane: int, row: int, column: int, reduction: int = 1) -> Array:
         """The part of a tile that is inside the image."""
         file = self._files[plane * len(self._files) // self._planes]
         height, width = _segment_shape(self._page)
@@ -136,15 +139,15 @@ class TiffLevel:
                 tile = self._jpeg(data, reduction)
             else:
                 index = np.ravel_multi_index((plane, row, column), self._offsets.shape)
-                own = int(index) % len(self._page.dataoffsets)
-                tile = self._decode(data, own, jpegtables=self._page.jpegtables)[0][0]
+                in_page = int(index) % len(self._page.dataoffsets)
+                tile = self._decode(data, in_page, jpegtables=self._page.jpegtables)[0][0]
             if tile.shape[0] < rows or tile.shape[1] < columns:
                 raise ValueError(f"it has only {tile.shape[1]} × {tile.shape[0]} pixels")
         except Exception as error:  # every codec has errors of its own
             raise tile_error(file.name, left, top, error) from error
         return tile[:rows, :columns]
 
-    def _from_finer(self, plane: int, top: int, left: int, reduction: int) -> Array | None:
+    def _shrink_finer(self, plane: int, top: int, left: int, reduction: int) -> Array | None:
         """Aperio's software leaves out tiles of reduced levels, with tissue under them."""
         start = np.array([top, left])
         stop = np.minimum(start + _segment_shape(self._page), self._shape)
@@ -178,7 +181,7 @@ class TiffLevel:
         if self._planes > 1 or not self._lengths.any():
             return False
         _, row, column = map(int, np.unravel_index(self._lengths.argmax(), self._lengths.shape))
-        first, second, third = self._decoded(0, row, column)[..., :3].std((0, 1))
+        first, second, third = self._decode_tile(0, row, column)[..., :3].std((0, 1))
         return bool(second + third < first)
 
     def _jpeg(self, data: bytes, reduction: int) -> Array:
@@ -199,14 +202,14 @@ class TiffLevel:
         )
 
 
-def _segment_shape(page: Any) -> tuple[int, int]:
+def _segment_shape(page: TiffPage) -> tuple[int, int]:
     """The height and width of a page's tiles or strips."""
     if page.is_tiled:
         return page.tilelength, page.tilewidth
     return page.rowsperstrip or page.imagelength, page.imagewidth
 
 
-def _layout(page: Any) -> tuple[int, int, int]:
+def _layout(page: TiffPage) -> tuple[int, int, int]:
     """A page's planes, and its tiles or strips down and across."""
     height, width = _segment_shape(page)
     down, across = -(-page.imagelength // height), -(-page.imagewidth // width)

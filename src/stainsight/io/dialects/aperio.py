@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 from xml.etree.ElementTree import Element
 
 import numpy as np
+import shapely
 
 from stainsight.core.arrays import Array
 from stainsight.io.dialects.colours import hex_colour
@@ -38,21 +38,21 @@ def is_aperio(root: Element) -> bool:
 
 
 def parse_aperio(root: Element) -> list[Outline]:
-    """Each layer's outlines, with its negative regions cut out of them."""
+    """Read each layer's outlines, and cut its negative regions out of them."""
     layers, builder = root.findall("Annotation"), ShapeBuilder()
     drawn = [layer for layer in layers if layer.get("Type") != _RESULT_LAYER]
     return [outline for layer in drawn or layers for outline in _outlines(layer, builder)]
 
 
 def _outlines(layer: Element, builder: ShapeBuilder) -> list[Outline]:
-    regions = _joined(list(_regions(layer)))
+    regions = _join_strokes(list(_regions(layer)))
     areas = [region for region in regions if not region.negative]
-    own_name, texts = _layer_name(layer), [region.text for region in areas if region.text]
+    layer_name, texts = _layer_name(layer), [region.text for region in areas if region.text]
     # In a named layer, a text here and there is a remark and not a class.
-    by_text = class_from_title(own_name) == UNCLASSIFIED or (
+    by_text = class_from_title(layer_name) == UNCLASSIFIED or (
         len(set(texts)) > 1 and 2 * len(texts) > len(areas)
     )
-    name, colour = own_name or f"Layer {layer.get('Id', 1)}", _colour(layer)
+    name, colour = layer_name or f"Layer {layer.get('Id', 1)}", _colour(layer)
     outlines = [
         Outline(
             region.text if by_text and region.text else name, _area(region, builder), "", colour
@@ -70,14 +70,14 @@ def _regions(layer: Element) -> Iterator[_Region]:
             yield _Region(kind, points, _region_text(region), negative)
 
 
-def _area(region: _Region, builder: ShapeBuilder) -> Any:
+def _area(region: _Region, builder: ShapeBuilder) -> shapely.Geometry:
     # Real files give Type 1 to freehand outlines too, so the count of vertices decides.
     if len(region.points) == 2 and region.kind in _ELLIPSES + _RECTANGLES:
         return builder.box(region.points, ellipse=region.kind in _ELLIPSES)
     return builder.polygon(region.points)
 
 
-def _joined(regions: list[_Region]) -> list[_Region]:
+def _join_strokes(regions: list[_Region]) -> list[_Region]:
     """A long border is drawn in several strokes, each of which is saved as a region."""
     strokes = [region for region in regions if _is_open(region)]
     ends = np.array([stroke.points[[0, -1]] for stroke in strokes])
@@ -120,7 +120,7 @@ def _could_be_whole(stroke: _Region) -> bool:
 def _region_text(region: Element) -> str:
     """Attributes also hold measurements, which are only numbers."""
     attributes = region.findall("Attributes/Attribute")
-    words = [own.get("Value", "").strip() or own.get("Name", "").strip() for own in attributes]
+    words = [item.get("Value", "").strip() or item.get("Name", "").strip() for item in attributes]
     named = (word for word in words if re.search(r"[^\W\d_]{2}", word) and word != "Description")
     return next(named, region.get("Text", "").strip())
 

@@ -26,7 +26,7 @@ def is_asap(root: Element) -> bool:
 
 
 def parse_asap(root: Element) -> list[Outline]:
-    """Groups are the classes. A spline's points are joined straight, as in ASAP's own masks."""
+    """Read outlines, with groups as classes. Splines are joined straight, as in ASAP's masks."""
     colours = {group.get("Name"): group.get("Color") for group in root.iter("Group")}
     outlines, holes, builder = [], [], ShapeBuilder()
     for annotation in root.iter("Annotation"):
@@ -45,7 +45,7 @@ def parse_asap(root: Element) -> list[Outline]:
 
 
 def write_asap(path: str | Path, outlines: Sequence[Outline], *, overwrite: bool = False) -> None:
-    """One polygon for each part of each outline, which is in level 0's pixels, and a group a class.
+    """Write a polygon for each part of each outline, in level 0's pixels, and a group a class.
 
     A hole is joined to its polygon by a cut of no width. ASAP's areas and masks then leave it out,
     and a region of another class may fill it, which a group of exclusions would not allow.

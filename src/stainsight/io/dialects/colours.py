@@ -8,7 +8,7 @@ from PIL import ImageColor
 
 
 def hex_colour(value: Any) -> str | None:
-    """`#rrggbb` from CSS, red, green and blue, or Java's packed integer; else None."""
+    """Convert CSS, red, green and blue, or Java's packed integer to `#rrggbb`; else None."""
     with suppress(ValueError, TypeError, LookupError, OverflowError):
         if isinstance(value, int):
             return f"#{value & 0xFFFFFF:06x}"

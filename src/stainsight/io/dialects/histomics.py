@@ -14,7 +14,7 @@ from stainsight.regions.shapes import ShapeBuilder
 _NO_AREA = ("polyline", "point", "arrow", "heatmap", "griddata", "image")
 
 
-def is_histomics(document: Any) -> bool:
+def is_histomics(document: object) -> bool:
     """Whether parsed JSON is in this dialect: one annotation, or a list of them."""
     first = document[0] if isinstance(document, list) and document else document
     return (
@@ -25,7 +25,7 @@ def is_histomics(document: Any) -> bool:
 
 
 def parse_histomics(document: Any) -> list[Outline]:
-    """The class is an element's group, else its label, else the name of its annotation."""
+    """Read outlines. A class is the element's group, else its label, else its annotation's name."""
     outlines, builder = [], ShapeBuilder()
     for record in document if isinstance(document, list) else [document]:
         annotation = record.get("annotation", record)
@@ -37,7 +37,7 @@ def parse_histomics(document: Any) -> list[Outline]:
     return outlines
 
 
-def _area(element: dict[str, Any], builder: ShapeBuilder) -> Any:
+def _area(element: dict[str, Any], builder: ShapeBuilder) -> shapely.Geometry:
     kind = element["type"]
     if kind == "polyline" and element.get("closed"):
         return builder.polygon(element["points"], element.get("holes") or ())

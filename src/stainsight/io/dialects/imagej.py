@@ -4,7 +4,6 @@ import re
 import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import shapely
@@ -27,7 +26,7 @@ _LARGEST_SHORT = 2**15 - 1  # a plain polygon's coordinates and their count have
 
 
 def parse_imagej(files: Sequence[bytes]) -> list[Outline]:
-    """The class is a ROI's `class` property, else its group, else a name that someone gave it."""
+    """Read ROIs. A class is the `class` property, else the group, else a name that someone gave."""
     rois = [ImagejRoi.frombytes(data) for data in files]
     rois = [roi for roi in rois if roi.roitype in _AREAS and roi.subtype not in _CAPTIONS]
     rois = first_plane(rois, [_plane(roi) for roi in rois])
@@ -39,7 +38,7 @@ def parse_imagej(files: Sequence[bytes]) -> list[Outline]:
 
 
 def write_roiset(path: str | Path, outlines: Sequence[Outline], *, overwrite: bool = False) -> None:
-    """One ROI for each outline, which is in level 0's pixels. Each class is a group."""
+    """Write one ROI for each outline, which is in level 0's pixels. Each class is a group."""
     classes = list(dict.fromkeys(outline.name for outline in outlines))
     with (
         writing(path, overwrite=overwrite) as draft,
@@ -49,7 +48,7 @@ def write_roiset(path: str | Path, outlines: Sequence[Outline], *, overwrite: bo
             roi = _as_roi(outline.geometry)
             # roifile miscounts the length of a text with characters beyond 16 bits.
             roi.name = re.sub("[^ -\ud7ff]", "_", outline.title or f"{outline.name} {number}")
-            roi.props = f"class: {_escaped(outline.name)}\n"
+            roi.props = f"class: {_escape(outline.name)}\n"
             roi.group = min(classes.index(outline.name) + 1, _LAST_GROUP)
             if outline.colour:
                 roi.stroke_color = b"\xff" + bytes.fromhex(outline.colour[1:])
@@ -65,7 +64,7 @@ def _plane(roi: ImagejRoi) -> tuple[int, int] | None:
 
 def _class_name(roi: ImagejRoi, titles: set[str]) -> str:
     if stated := re.search(r"^class:[ \t]*(\S.*)", roi.props, re.MULTILINE):
-        return _unescaped(stated[1].strip())
+        return _unescape(stated[1].strip())
     if roi.group:
         return f"Group {roi.group}"
     # The ROI manager names a ROI by its position, and adds -1, -2 and so on to a repeated name.
@@ -78,7 +77,7 @@ def _colour(roi: ImagejRoi) -> str | None:
     return hex_colour(list(roi.stroke_color[1:])) if any(roi.stroke_color) else None
 
 
-def _area(roi: ImagejRoi, builder: ShapeBuilder) -> Any:
+def _area(roi: ImagejRoi, builder: ShapeBuilder) -> shapely.Geometry:
     if roi.multi_coordinates is not None:
         return builder.even_odd(_path_rings(roi.multi_coordinates.astype(float)))
     if roi.roitype not in (ROI_TYPE.RECT, ROI_TYPE.OVAL):
@@ -93,9 +92,9 @@ def _area(roi: ImagejRoi, builder: ShapeBuilder) -> Any:
     return builder.box(corners, ellipse=roi.roitype == ROI_TYPE.OVAL)
 
 
-def _path_rings(path: Array) -> Iterator[list[Any]]:
+def _path_rings(path: Array) -> Iterator[list[Array]]:
     """roifile's own reading of a path stops at curves, which any composite of ovals has."""
-    ring: list[Any] = []
+    ring: list[Array] = []
     position = 0
     while position < len(path):
         step = path[position]
@@ -110,7 +109,7 @@ def _path_rings(path: Array) -> Iterator[list[Any]]:
     yield ring
 
 
-def _as_roi(area: Any) -> ImagejRoi:
+def _as_roi(area: shapely.Geometry) -> ImagejRoi:
     rings = [
         shapely.get_coordinates(ring)[:-1] for ring in shapely.get_rings(shapely.get_parts(area))
     ]
@@ -133,12 +132,12 @@ def _as_roi(area: Any) -> ImagejRoi:
     )
 
 
-def _escaped(text: str) -> str:
+def _escape(text: str) -> str:
     """Java's properties spell any character as its UTF-16 units."""
     units = np.frombuffer(text.encode("utf-16-be", "replace"), ">u2").tolist()
     return "".join(chr(u) if 32 <= u < 127 and chr(u) != "\\" else f"\\u{u:04x}" for u in units)
 
 
-def _unescaped(text: str) -> str:
+def _unescape(text: str) -> str:
     units = re.sub(r"\\u([0-9a-fA-F]{4})", lambda found: chr(int(found[1], 16)), text)
     return units.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -20,13 +20,13 @@ _NO_AREA = ("point", "points", "line", "linestrip")
 _BACKGROUND = "_background_"
 
 
-def is_labelme(document: Any) -> bool:
+def is_labelme(document: object) -> bool:
     """Whether parsed JSON is in this dialect."""
     return isinstance(document, dict) and "shapes" in document and "type" not in document
 
 
 def parse_labelme(document: dict[str, Any]) -> list[Outline]:
-    """As in labelme's own masks, a shape paints over earlier ones, which is how holes are drawn."""
+    """Read outlines. As in labelme's masks, a shape paints over earlier ones, which makes holes."""
     builder = ShapeBuilder()
     drawn = [
         Outline(str(shape.get("label") or UNCLASSIFIED), _area(shape, builder))
@@ -41,7 +41,7 @@ def parse_labelme(document: dict[str, Any]) -> list[Outline]:
     return [outline for outline in outlines if outline.name != _BACKGROUND]
 
 
-def _area(shape: dict[str, Any], builder: ShapeBuilder) -> Any:
+def _area(shape: dict[str, Any], builder: ShapeBuilder) -> shapely.Geometry:
     kind = shape.get("shape_type") or "polygon"
     if kind in _NO_AREA:
         return shapely.Polygon()
@@ -54,11 +54,11 @@ def _area(shape: dict[str, Any], builder: ShapeBuilder) -> Any:
         radius = np.linalg.norm(points[1] - points[0])
         return builder.box([points[0] - radius, points[0] + radius], ellipse=True)
     if kind == "mask":
-        return _traced(base64.b64decode(shape["mask"]), *points[0].astype(int).tolist())
+        return _trace_mask(base64.b64decode(shape["mask"]), *points[0].astype(int).tolist())
     raise StainsightError(f"labelme's shapes of type {kind!r} are not supported.")
 
 
-def _traced(png: bytes, left: int, top: int) -> Any:
+def _trace_mask(png: bytes, left: int, top: int) -> shapely.Geometry:
     with PngImagePlugin.PngImageFile(io.BytesIO(png)) as picture:
         check_size(picture.height, picture.width)
         mask = (np.array(picture.convert("L")) != 0).astype(np.uint8)

@@ -23,7 +23,7 @@ class _Node(Element):
 
 
 def parse_vertex_xml(data: bytes) -> Element:
-    """The root element. A file over a limit is refused as soon as the parser gets there."""
+    """Parse to the root element, refusing a file as soon as it goes over a limit."""
     # Counting the usual spelling refuses most such files at once.
     check_vertices(sum(data.count(f"<{tag} ".encode()) for tag in _VERTEX_TAGS))
     parser = DefusedXMLParser(target=_Builder())
@@ -38,7 +38,7 @@ def parse_vertex_xml(data: bytes) -> Element:
 
 
 def vertices(element: Element) -> Array:
-    """The (x, y) of the vertices anywhere inside an element, in their stated order."""
+    """Gather the (x, y) of the vertices anywhere inside an element, in their stated order."""
     runs = [node.numbers for node in element.iter() if isinstance(node, _Node) and node.numbers]
     rows = np.concatenate([np.empty(0), *runs]).reshape(-1, 3)
     return rows[np.argsort(rows[:, 0], kind="stable"), 1:]
