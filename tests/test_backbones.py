@@ -1,6 +1,8 @@
 """Tiny networks with random weights, laid out as the published ones are."""
 
 import json
+import shutil
+import socket
 
 import numpy as np
 import pytest
@@ -72,3 +74,56 @@ def test_timm_s_networks_with_what_their_config_leaves_out(tmp_path, batch):
         load_backbone(str(tmp_path))
     save_file(network.state_dict(), tmp_path / "model.safetensors")
     assert_tokens(str(tmp_path), batch, network.get_intermediate_layers(batch, [2])[0])
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """A folder that stands for the repository `lab/tiny`, and the files that were asked of it."""
+    import huggingface_hub
+
+    repository, asked, commit = tmp_path / "repository", [], "0" * 40
+    cache = tmp_path / "cache" / "models--lab--tiny"
+
+    def download(name, file, revision=None):
+        asked.append(file)
+        if not (repository / file).exists():
+            raise huggingface_hub.errors.EntryNotFoundError(file)
+        for folder in ("refs", f"snapshots/{commit}"):
+            (cache / folder).mkdir(parents=True, exist_ok=True)
+        (cache / "refs" / "main").write_text(commit)
+        return str(shutil.copy(repository / file, cache / "snapshots" / commit))
+
+    def refuse(*address, **_):
+        asked.append(address)
+        raise OSError("no network")
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(cache.parent))
+    monkeypatch.setattr(socket, "getaddrinfo", refuse)
+    monkeypatch.setattr(socket.socket, "connect", refuse)
+    load_backbone.cache_clear()
+    return repository, asked
+
+
+@pytest.mark.parametrize("shard_size", ["1GB", "20KB"])
+def test_a_backbone_is_downloaded_once_and_then_needs_no_request(hub, shard_size):
+    repository, asked = hub
+    network = transformers.Dinov2Model(transformers.Dinov2Config(**SMALL, image_size=32))
+    network.save_pretrained(repository, max_shard_size=shard_size)
+    with pytest.raises(ss.StainsightError, match=r"no preprocessor_config\.json"):
+        load_backbone("lab/tiny")
+    (repository / "preprocessor_config.json").write_text("{}")
+    for expected in (["preprocessor_config.json"], []):
+        asked.clear()
+        load_backbone.cache_clear()
+        load_backbone("lab/tiny")
+        assert asked == expected
+
+
+def test_nobody_is_asked_to_convert_other_weights(hub):
+    repository, asked = hub
+    transformers.Dinov2Config(**SMALL).save_pretrained(repository)
+    (repository / "pytorch_model.bin").touch()
+    with pytest.raises(ss.StainsightError, match=r"no model\.safetensors"):
+        load_backbone("lab/tiny")
+    assert asked == ["config.json", "model.safetensors", "model.safetensors.index.json"]

@@ -1,14 +1,16 @@
 """Features from a Hugging Face vision transformer, which is loaded whole or not at all.
 
 Only safetensors are read and no remote code is run, so naming a backbone cannot run anything.
-Torch is imported late.
+The libraries are given only a folder, so they make no requests. Torch is imported late.
 """
 
 import inspect
+import json
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import cv2
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"
+_CONFIG, _WEIGHTS, _SHARDS = "config.json", "model.safetensors", "model.safetensors.index.json"
 _DEPTH = 0.75
 # Parts that come after the layer that we read, or that serve only in training.
 _UNUSED = ("pooler", "decoder", "classifier", "head", "mask_token", "fc_norm", "layernorm", "norm")
@@ -52,15 +55,50 @@ def load_backbone(name: str) -> Backbone:
         raise _not_installed("PyTorch") from None
     try:
         device = str(torch.accelerator.current_accelerator(check_available=True) or "cpu")
-        stated, _ = PretrainedConfig.get_config_dict(name)
+        folder = Path(name) if Path(name).is_dir() else _download_missing(name)
+        stated, _ = PretrainedConfig.get_config_dict(folder)
         load = _from_timm if "pretrained_cfg" in stated else _from_transformers
-        return load(name, stated, device)
+        return load(folder, stated, device)
     except Exception as error:  # every architecture has errors of its own
         reason = str(error).strip().partition("\n")[0]
         raise StainsightError(f"Cannot load the backbone {name!r}: {reason}") from error
 
 
-def _from_transformers(name: str, stated: dict[str, Any], device: str) -> Backbone:
+def _download_missing(name: str) -> Path:
+    """Complete a repository's folder in Hugging Face's cache. A whole one costs no request.
+
+    Given the name, transformers would ask for updates at each load, and would ask a service to
+    convert weights that are not safetensors.
+    """
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
+
+    cached = try_to_load_from_cache(name, _CONFIG)
+    folder = Path(cached if isinstance(cached, str) else hf_hub_download(name, _CONFIG)).parent
+
+    def need_one_of(*files: str) -> None:
+        if any((folder / file).is_file() for file in files):
+            return
+        for file in files:
+            try:
+                hf_hub_download(name, file, revision=folder.name)  # the config's commit
+                return
+            except LocalEntryNotFoundError:  # no connection
+                raise
+            except EntryNotFoundError:
+                continue
+        raise StainsightError(f"It has no {files[0]}. Try {DEFAULT_BACKBONE}.")
+
+    need_one_of(_WEIGHTS, _SHARDS)
+    if not (folder / _WEIGHTS).is_file():
+        for shard in json.loads((folder / _SHARDS).read_bytes())["weight_map"].values():
+            need_one_of(shard)
+    if "pretrained_cfg" not in json.loads((folder / _CONFIG).read_bytes()):
+        need_one_of("preprocessor_config.json", "processor_config.json")
+    return folder
+
+
+def _from_transformers(folder: Path, stated: dict[str, Any], device: str) -> Backbone:
     import torch
     import transformers
 
@@ -70,7 +108,7 @@ def _from_transformers(name: str, stated: dict[str, Any], device: str) -> Backbo
     if "mask_ratio" in stated:
         changes["mask_ratio"] = 0.0  # a masked autoencoder would drop most patches
     network, loading = kind.from_pretrained(
-        name,
+        folder,
         use_safetensors=True,
         trust_remote_code=False,
         dtype=torch.float32,
@@ -100,22 +138,21 @@ def _from_transformers(name: str, stated: dict[str, Any], device: str) -> Backbo
         return states[0, -rows * columns :].T.reshape(-1, rows, columns)
 
     _check_order(lambda batch: hidden(batch, 0), patch)
-    colours, _ = transformers.ImageProcessingMixin.get_image_processor_dict(name)
+    colours, _ = transformers.ImageProcessingMixin.get_image_processor_dict(folder)
     mean, spread = (np.array(colours.get(key, 0.5)) for key in ("image_mean", "image_std"))
     return Backbone(lambda batch: hidden(batch, layer), patch, mean, spread)
 
 
-def _from_timm(name: str, stated: dict[str, Any], device: str) -> Backbone:
+def _from_timm(folder: Path, stated: dict[str, Any], device: str) -> Backbone:
     try:
         import timm
     except ImportError:
         raise _not_installed("timm for it") from None
     from safetensors.torch import load_file
-    from transformers.utils import cached_file
 
     if not stated["architecture"].startswith(("vit_", "deit_", "deit3_")):
         raise _not_plain()
-    stored = load_file(cached_file(name, "model.safetensors"))
+    stored = load_file(folder / _WEIGHTS)
     weights = {key.removeprefix("timm_model."): value for key, value in stored.items()}
     known = inspect.signature(timm.models.VisionTransformer).parameters
     given = {**stated, **(stated.get("model_args") or {})}
