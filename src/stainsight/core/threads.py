@@ -7,9 +7,8 @@ napari runs one of its kernels at the same moment under the workqueue threading 
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -44,17 +43,18 @@ def map_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> li
     waiting, results, errors = deque(enumerate(items)), {}, {}
 
     def take_items() -> None:
-        _this_thread.is_mapping = True
         try:
-            for index, item in _drain(waiting):
+            while True:
+                index, item = waiting.popleft()
                 try:
-                    results[index] = function(item)
+                    results[index] = on_one_thread(function, item)
                 except BaseException as error:
                     errors[index] = error
                     return
+        except IndexError:  # none is left
+            return
         finally:
             waiting.clear()  # after an error or an interrupt, the others stop too
-            _this_thread.is_mapping = False
 
     pool = _pool(thread_count() - 1, os.getpid())
     helpers = [pool.submit(take_items) for _ in range(min(thread_count(), len(items)) - 1)]
@@ -74,13 +74,6 @@ def on_one_thread(function: Callable[[Item], Result], item: Item) -> Result:
         return function(item)
     finally:
         _this_thread.is_mapping = before
-
-
-def _drain(shared: deque[Item]) -> Iterator[Item]:
-    """Each item goes to one of the threads that draw on `shared`."""
-    with suppress(IndexError):
-        while True:
-            yield shared.popleft()
 
 
 def bands(length: int, size: int) -> list[tuple[int, int]]:
