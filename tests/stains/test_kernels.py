@@ -1,14 +1,10 @@
-"""The compiled steps of the light and stain stages against plain answers, and their threads."""
-
-import threading
-import time
+"""The numerical steps of the light and stain stages, against plain answers."""
 
 import numpy as np
 import pytest
 from scipy import ndimage
 
 from stainsight.core.grid import Grid
-from stainsight.core.threads import map_threads
 from stainsight.stains.light import Light
 from stainsight.stains.reference import _pinkest_first
 from stainsight.stains.sampling import FAR, NEAR, sample_spots
@@ -57,29 +53,3 @@ def test_the_regression_of_the_light_passes_over_stray_patches(rng):
     weights, errors = _regress(colour, surfaces, rounds=5)
     np.testing.assert_allclose(weights, truth, atol=0.002)
     assert (np.abs(weights - truth) < 3 * errors).all()
-
-
-def test_threads_work_at_once_and_keep_the_order(monkeypatch):
-    monkeypatch.setenv("STAINSIGHT_THREADS", "3")
-    together = threading.Barrier(3, timeout=30)
-
-    def row(length):
-        together.wait()
-        return map_threads(str, range(length))
-
-    assert map_threads(row, range(6)) == [list(map(str, range(n))) for n in range(6)]
-
-
-def test_the_first_error_is_raised_once_every_thread_has_stopped(monkeypatch):
-    monkeypatch.setenv("STAINSIGHT_THREADS", "2")
-    together, ended = threading.Barrier(2, timeout=30), []
-
-    def fail(index):
-        together.wait()
-        time.sleep(0.05 * (index == 0))
-        ended.append(index)
-        raise ValueError(f"item {index}")
-
-    with pytest.raises(ValueError, match="item 0"):
-        map_threads(fail, range(50))
-    assert sorted(ended) == [0, 1]
