@@ -40,7 +40,7 @@ def sample_spots(rgb: Array, count: int | None = None) -> Spots:
     radius = int(_mean_step(rgb, position[:_COHERENCE_SPOTS]) <= _INCOHERENT)
     colour, greens = np.empty((3, count), np.float32), np.empty((9, count), np.uint8)
     _read_spots(rgb, radius, position, colour, greens)
-    roughness = np.array([rows.max(0) - rows.min(0) for rows in (greens[:5], greens)], np.float32)
+    roughness = _ranges(greens)
     if np.count_nonzero(colour > _WELL_LIT) < _FEW * count and rgb.max() == 255:
         _leave_out_hot_pixels(rgb, position, colour)
     return Spots(position, colour, roughness)
@@ -115,6 +115,19 @@ def _read_spots(rgb: Array, radius: int, position: Array, colour: Array, greens:
             left, _, right = _around(x, reach, width, 3)
             for k, offset in enumerate((up + left, up + right, down + left, down + right)):
                 greens[1 + 4 * ring + k, i] = _pixel(values, offset)[1]
+
+
+@kernel
+def _ranges(greens: Array) -> Array:
+    """`Spots.roughness`. In a loop of its own it vectorises, and has no branch to guess."""
+    roughness = np.empty((2, greens.shape[1]), np.float32)
+    for i in range(greens.shape[1]):
+        low = high = greens[0, i]
+        for ring in range(2):
+            for k in range(1 + 4 * ring, 5 + 4 * ring):
+                low, high = min(low, greens[k, i]), max(high, greens[k, i])
+            roughness[ring, i] = high - low
+    return roughness
 
 
 @kernel
