@@ -12,8 +12,8 @@ from stainsight.core.arrays import Array
 from stainsight.core.grid import Grid, resample, resample_labels, warp_planes
 from stainsight.core.threads import bands, map_threads
 from stainsight.recognition import features
+from stainsight.recognition.backbones import deep_features
 from stainsight.recognition.blocks import BLOCK
-from stainsight.recognition.deep import deep_features
 from stainsight.recognition.examples import block_sample
 from stainsight.recognition.feature_set import FeatureSet
 from stainsight.recognition.hints import Metric, fit_metric

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from stainsight.evaluation.scores import RocCurve
-from stainsight.stains.cloud import density_cloud
-from stainsight.stains.result import Stains
+from stainsight.stains.result import Stains, density_cloud
 
 
 def plot_roc(curve: RocCurve, axes: Any = None) -> Any:
