@@ -7,15 +7,12 @@ napari runs one of its kernels at the same moment under the workqueue threading 
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 
 import numba
-from llvmlite import ir
-from numba.extending import intrinsic
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -31,26 +28,8 @@ def kernel(function: Function) -> Function:
     )
 
 
-@intrinsic
-def _prefetch(_: Any, values: Any, index: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        array = context.make_array(values)(context, builder, arguments[0])
-        address, flag = builder.gep(array.data, [arguments[1]]), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
-        hint = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
-        to_read, every_cache, is_data = flag(0), flag(3), flag(1)
-        builder.call(hint, [address, to_read, every_cache, is_data])
-
-    return numba.void(values, numba.intp), generate
-
-
-# In a kernel, `prefetch(values, index)` says that `values[index]` will soon be read. It is only
-# a hint to the processor, so an index outside the array does no harm.
-prefetch: Callable[[Any, int], None] = _prefetch
-
-
 def thread_count() -> int:
-    """All usable cores, unless `STAINSIGHT_THREADS` says otherwise."""
+    """Count the usable cores, unless `STAINSIGHT_THREADS` gives a number."""
     return max(1, int(os.environ.get("STAINSIGHT_THREADS", numba.config.NUMBA_NUM_THREADS)))
 
 
@@ -64,17 +43,18 @@ def map_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> li
     waiting, results, errors = deque(enumerate(items)), {}, {}
 
     def take_items() -> None:
-        _this_thread.is_mapping = True
         try:
-            for index, item in _popped(waiting):
+            while True:
+                index, item = waiting.popleft()
                 try:
-                    results[index] = function(item)
+                    results[index] = on_one_thread(function, item)
                 except BaseException as error:
                     errors[index] = error
                     return
+        except IndexError:  # none is left
+            return
         finally:
             waiting.clear()  # after an error or an interrupt, the others stop too
-            _this_thread.is_mapping = False
 
     pool = _pool(thread_count() - 1, os.getpid())
     helpers = [pool.submit(take_items) for _ in range(min(thread_count(), len(items)) - 1)]
@@ -94,13 +74,6 @@ def on_one_thread(function: Callable[[Item], Result], item: Item) -> Result:
         return function(item)
     finally:
         _this_thread.is_mapping = before
-
-
-def _popped(shared: deque[Item]) -> Iterator[Item]:
-    """Each item goes to one of the threads that draw on `shared`."""
-    with suppress(IndexError):
-        while True:
-            yield shared.popleft()
 
 
 def bands(length: int, size: int) -> list[tuple[int, int]]:

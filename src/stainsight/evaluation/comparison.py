@@ -356,7 +356,13 @@ def _match(first: Truth, second: Truth, grid: Grid) -> Comparison:
 
 def _as_truth(side: AnyOutlines, choice: ClassChoice) -> Truth:
     if isinstance(side, Found):
-        return Truth(side.class_map, choice, result_classes=side.classes, searched=side.searched)
+        return Truth(
+            side.class_map,
+            choice,
+            result_classes=side.classes,
+            searched=side.searched,
+            reported=side.legend.reported,
+        )
     return Truth(side, choice)
 
 

@@ -21,9 +21,8 @@ from stainsight.evaluation.measurements import Segment, measure
 from stainsight.evaluation.overlay import overlay, tissue_picture
 from stainsight.evaluation.scores import RocCurve
 from stainsight.regions.choice import ClassChoice
-from stainsight.stains.cloud import density_cloud
 from stainsight.stains.density import render
-from stainsight.stains.result import Stains
+from stainsight.stains.result import Stains, density_cloud
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -40,6 +40,8 @@ class Segment:
     length : float
     unit : str
         "µm", or "px" if the scale is unknown.
+    is_minimum : bool
+        Whether it ends at the edge of what was seen, so that the true length may be greater.
     """
 
     start: tuple[float, float]
@@ -47,9 +49,10 @@ class Segment:
     label: int
     length: float
     unit: str
+    is_minimum: bool = False
 
     def __str__(self) -> str:
-        return f"{self.length:,.0f} {self.unit}"
+        return f"{'at least ' * self.is_minimum}{self.length:,.0f} {self.unit}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +90,7 @@ class Measurements:
         """The lengths that one region has, by name, each with the place where it was measured."""
         mpp = np.nan if self.image["mpp_assumed"] else self.image["mpp"]
         return {
-            name: _segment(ends[index], label, mpp)
+            name: _segment(self.regions, name, ends, index, mpp)
             for index in np.flatnonzero(self.regions["label"] == label)
             for name, ends in self.segments.items()
             if not np.isnan(ends[index]).any()
@@ -120,8 +123,7 @@ def measure(
     labels : (H, W) int, optional
         Regions to measure in place of those found. Each takes the class that most of it has.
     surface : (n, 2) float, optional
-        A line along the surface, as x and y in full-resolution pixels. Depth is measured from it,
-        on the side where the tissue and the regions lie.
+        A line along the surface, as x and y in full-resolution pixels. Depth is measured below it.
     margin : (n, 2) float, optional
         A line along the cut margin. Clearance is measured to it.
 
@@ -140,7 +142,7 @@ def measure(
     numbers = runs.commonest(found.class_map, len(found.classes))
     areas = runs.areas() * grid.pixel_area
     places = np.hstack([grid.to_image(xy) for xy in (runs.centres(), *runs.boxes())])
-    segments = _segments(shapes, found.maps.tissue, surface, margin)
+    segments, bounds = _segments(shapes, found, surface, margin)
     lengths = {name: distances.lengths(ends) for name, ends in segments.items()}
     regions = {
         "label": runs.ids,
@@ -152,6 +154,8 @@ def measure(
     }
     for name, pixels in ({"perimeter": shapes.contours.perimeters()} | lengths).items():
         regions |= {f"{name}_px": pixels, f"{name}_um": pixels * micron}
+        if name in bounds:
+            regions[f"{name}_is_minimum"] = bounds[name]
 
     image = _image_areas(found, labels, areas, micron)
     legend = found.legend
@@ -162,7 +166,7 @@ def measure(
     }
     image |= {key: figures[key] for key in figures if len(legend) > 1 or key in LENGTH_COLUMNS}
     chosen = {
-        name: _segment(segments[name][index], int(runs.ids[index]), micron)
+        name: _segment(regions, name, segments[name], index, micron)
         for name, index in _reported_regions(regions, measured).items()
         if index is not None
     }
@@ -210,11 +214,13 @@ def _reported_regions(regions: Mapping[str, Array], measured: Legend) -> dict[st
     }
 
 
-def _segment(ends: Array, label: int, mpp: float) -> Segment:
-    """From (2, 2) ends. `mpp` is NaN if the scale is unknown."""
-    (x0, y0), (x1, y1) = ends.tolist()
+def _segment(regions: Mapping[str, Array], name: str, ends: Array, row: int, mpp: float) -> Segment:
+    """One region's length, from the (n, 2, 2) ends of all. `mpp` is NaN if it is unknown."""
+    (x0, y0), (x1, y1) = ends[row].tolist()
     scale, unit = (1.0, "px") if np.isnan(mpp) else (mpp, "µm")
-    return Segment((x0, y0), (x1, y1), label, float(np.hypot(x1 - x0, y1 - y0)) * scale, unit)
+    length, bounds = float(np.hypot(x1 - x0, y1 - y0)) * scale, regions.get(f"{name}_is_minimum")
+    is_minimum = bounds is not None and bool(bounds[row])
+    return Segment((x0, y0), (x1, y1), int(regions["label"][row]), length, unit, is_minimum)
 
 
 def _mean_maps(found: Found, runs: Runs) -> dict[str, Array]:
@@ -239,18 +245,20 @@ def _checked_labels(found: Found, labels: Any) -> Array:
 
 
 def _segments(
-    shapes: distances.Shapes, tissue: Array, surface: Any, margin: Any
-) -> dict[str, Array]:
+    shapes: distances.Shapes, found: Found, surface: Any, margin: Any
+) -> tuple[dict[str, Array], dict[str, Array]]:
+    """Each length's ends, and for those that can be lower bounds, which ones are."""
+    tissue, bounds = found.maps.tissue, {}
     segments = {
         "diameter": shapes.contours.diameters(),
         "edge_distance": distances.to_tissue_edge(shapes, tissue),
     }
     if surface is not None:
         line = distances.as_line(surface, "surface")
-        segments["depth"], _ = distances.depths(shapes, line, tissue)
+        segments["depth"], bounds["depth"] = distances.depths(shapes, line, tissue, found.searched)
     if margin is not None:
         segments["clearance"] = distances.clearances(shapes, distances.as_line(margin, "margin"))
-    return segments
+    return segments, bounds
 
 
 def _image_areas(found: Found, labels: Array, areas: Array, micron: float) -> dict[str, Any]:

@@ -46,6 +46,7 @@ from stainsight.project.plan import TruthFolder, digest_of
 from stainsight.project.project_case import ProjectCase
 from stainsight.project.reading import OUTLINE_FILES, StoredCase
 from stainsight.project.state import TruthFile
+from stainsight.project.work_file import WORK_SUFFIX, load_work
 from stainsight.project.writing import Update
 from stainsight.recognition.model import Model
 from stainsight.regions.choice import ClassChoice
@@ -519,8 +520,9 @@ class Project:
         if (truth := self.truths().get(name)) is None or (regions := self._regions(name)) is None:
             return None
         drawn = replace(self.source(name), truth=truth.path).read_truth(regions.grid)
-        legend = regions.legend
-        ours = regions.class_map(), legend.names, None, regions.grid
+        legend, work = regions.legend, self._folder.file(name, WORK_SUFFIX)
+        searched = load_work(work, models=self._folder.models).searched if work.exists() else None
+        ours = regions.class_map(), legend.names, searched, regions.grid
         return match_result(*ours, drawn, truth.choice, legend.reported).scores()
 
     def thumbnail(self, name: str, side: int = 128) -> Array:

@@ -18,7 +18,7 @@ from stainsight.regions.choice import ClassChoice
 
 
 @dataclass(frozen=True)
-class Comparison:
+class SetAgreement:
     """The agreements by name, and a message for each file that has none."""
 
     agreements: dict[str, Agreement]
@@ -27,7 +27,7 @@ class Comparison:
 
 def compare_sets(
     first: Path, second: Path, choice: ClassChoice, images: Path | None, mpp: float | None
-) -> Comparison:
+) -> SetAgreement:
     """Each side is a file or a folder. `images` tell the size and scale that outlines cannot."""
     inputs = find_inputs([images]).inputs if images else []
     by_name = {shared_name(own.image): own for own in inputs}
@@ -43,7 +43,7 @@ def compare_sets(
             agreements[name] = compare_files(ours, theirs, choices, image=grid, mpp=scale)
         except StainsightError as error:
             problems.append(str(error))
-    return Comparison(agreements, problems)
+    return SetAgreement(agreements, problems)
 
 
 def _pairs(
