@@ -61,13 +61,18 @@ class User:
         self._notices[:] = [notice for notice in self._notices if notice.severity != severity]
         return found
 
-    def press(self, button, *, path=None, text=None, answer="Cancel", wait=True):
+    def press(self, button, *, path=None, text=None, option=0, answer="Cancel", wait=True):
         """Click a button, and answer its dialogs. What they ask goes to `questions`."""
 
         def reply(box):
             self.questions.append(box.text())
             return getattr(QMessageBox.StandardButton, answer).value
 
+        def choose(parent, title, question, options, *_, **__):
+            self.questions.append(question)
+            return (options[option] if isinstance(option, int) else option), option is not None
+
+        self._patch.setattr(QInputDialog, "getItem", choose)
         self._patch.setattr(QMessageBox, "exec", reply)
         self._patch.setattr(QInputDialog, "getText", lambda *_, **__: (text, text is not None))
         for dialog in ("getOpenFileName", "getSaveFileName"):

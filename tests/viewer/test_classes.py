@@ -76,7 +76,7 @@ def test_a_model_carries_classes_and_a_deletion_asks_and_is_undone(two, fields):
     before, hints = case.class_map, case.hints
     user.key("2")
     user.press(panel.classes.delete)
-    assert "your marks of it and what the model knows" in user.questions[0]
+    assert "and from the model" in user.questions[0]
     assert len(case.classes) == 2
     user.press(panel.classes.delete, answer="Yes")
     assert (case.classes, case.model.classes, case.hints.max()) == (("tumour",), ("tumour",), 1)

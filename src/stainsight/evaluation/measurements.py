@@ -91,7 +91,7 @@ class Measurements:
         mpp = np.nan if self.image["mpp_assumed"] else self.image["mpp"]
         return {
             name: _segment(self.regions, name, ends, index, mpp)
-            for index in np.flatnonzero(self.regions["label"] == label)
+            for index in np.flatnonzero(self.regions["label"] == label).tolist()
             for name, ends in self.segments.items()
             if not np.isnan(ends[index]).any()
         }
