@@ -1,11 +1,16 @@
 """Inputs made for the purpose."""
 
+from pathlib import Path
+
 import numpy as np
 import tifffile
 from PIL import Image
 from scipy import ndimage
 
 import stainsight as ss
+
+ROOT = Path(__file__).parents[1]
+STORED = ROOT / "tests" / "stored"
 
 
 def stained(concentrations, vectors, noise=1.0, background=255, seed=0):

@@ -2,14 +2,13 @@ import doctest
 import importlib
 import inspect
 import re
-from pathlib import Path
 
 import pytest
+from making import ROOT
 
 import stainsight as ss
 from stainsight.cli import main
 
-ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 WITH_EXAMPLES = [
     path for path in ROOT.glob("src/stainsight/**/*.py") if ">>> " in path.read_text("utf-8")

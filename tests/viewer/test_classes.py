@@ -96,8 +96,8 @@ def test_a_mask_of_several_classes_trains_and_sweeps_them(user, tissues):
     assert "several classes" in user.errors()[0]
     panel.counted.value = "2=stroma, 1=tumour"
     user.press(panel.from_layers)
-    assert user.case.classes == ("stroma", "tumour")
-    assert dice(user.case.class_map == 2, tissues == 1) > 0.8
+    assert user.case.classes == ("tumour", "stroma")
+    assert dice(user.case.class_map == 1, tissues == 1) > 0.8
     user.press(user.tab("Sweep").run)
     np.testing.assert_array_equal(user.layer("sweep").data[4], user.case.class_map)
     user.viewer.dims.set_point(0, 2)

@@ -5,11 +5,11 @@ from driving import LEFT, QUICK, SHIFT
 from making import cohort, deepest, dice, disc
 from qtpy.QtCore import Qt
 from qtpy.QtTest import QTest
-from stainsight.workflows.work import MARK_KINDS
 
 import stainsight as ss
 from stainsight.cli import main
 from stainsight.napari import marked_labels
+from stainsight.project.state import MARK_KINDS
 
 GLASS = (15, 15)
 

@@ -244,4 +244,6 @@ def test_an_export_says_what_it_wrote_and_asks_before_it_overwrites(user, tmp_pa
     assert (user.questions, table.read_text()) == (["Replace x.regions.csv?"], "mine")
     user.press(export, path=tmp_path / "x", answer="Yes")
     assert "area_px" in table.read_text()
-    assert user.errors("info") == [f"Wrote x.labels.tif, x.geojson, x.regions.csv in {tmp_path}."]
+    assert user.errors("info") == [
+        f"Wrote x.labels.tif, x.geojson, x.regions.csv, x.summary.csv in {tmp_path}."
+    ]

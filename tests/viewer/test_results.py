@@ -378,7 +378,7 @@ def test_annotations_open_as_shapes_and_save_again(empty, field, tmp_path):
 
 
 def test_closed_images_free_their_caches(user):
-    analysis = weakref.ref(user.case.analysis())
+    analysis = weakref.ref(user.case.plan().analysis())
     user.viewer.layers.remove("field")
     user.settle()
     gc.collect()

@@ -1,14 +1,13 @@
 """Several classes, and teaching that adds up."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from making import deepest, dice, disc
+from making import STORED, deepest, dice, disc
 from skimage.measure import label
 
 import stainsight as ss
@@ -101,7 +100,7 @@ def test_a_rare_class_is_not_swamped(fields):
 
 @pytest.mark.parametrize("base", ["none", "trained", "released"])
 def test_a_model_gives_what_the_hints_showed(field, stroma_model, tmp_path, base):
-    released = Path(__file__).parent / "stored/0.1.0/learned.model"
+    released = STORED / "0.1.0/learned.model"
     model = {"none": None, "trained": stroma_model, "released": ss.load_model(released)}[base]
     hints = strokes(field, {TUMOUR: 1, STROMA: -1} if base == "trained" else {STROMA: 1})
     shown = ss.find_rois(field.rgb, mpp=0.5, model=model, hints=hints)

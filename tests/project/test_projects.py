@@ -12,13 +12,13 @@ import tifffile
 from commanding import files, rows, run, summary
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from making import cohort, dice, pyramid, save
+from making import ROOT, STORED, cohort, dice, pyramid, save
 
 import stainsight as ss
 from stainsight.project.folder import Folder
 from stainsight.samples import bundled as samples
 
-RELEASE = Path(__file__).parent / "stored" / "0.1.0"
+RELEASE = STORED / "0.1.0"
 QUICK = ("--mpp", 0.5, "--set", "prior=attention")
 
 
@@ -238,7 +238,7 @@ def test_the_first_release_s_folder_opens(tmp_path):
     assert files(out) == files(RELEASE / "cohort")
     with pytest.raises(ss.StainsightError, match=r"skin\.jpg .* is missing"):
         project.open("skin")
-    images = Path(__file__).parent.parent / "sample_data"
+    images = ROOT / "sample_data"
     case = ss.open_project(out, images).open("carcinoma")
     assert (project.names, case.params.prior) == (["carcinoma", "skin"], "attention")
     np.testing.assert_array_equal(case.labels > 0, stored(RELEASE / "cohort", "carcinoma"))

@@ -8,7 +8,7 @@ import pydicom
 import pytest
 import tifffile
 import yaml
-from making import ome_zarr, save
+from making import ROOT, ome_zarr, save
 
 import stainsight as ss
 from stainsight.cli import main
@@ -28,7 +28,7 @@ def names(folder):
 
 
 def test_napari_offers_every_format_that_it_does_not_open_itself():
-    manifest = yaml.safe_load((Path(__file__).parents[1] / "napari.yaml").read_bytes())
+    manifest = yaml.safe_load((ROOT / "napari.yaml").read_bytes())
     (reader,) = manifest["contributions"]["readers"]
     expected = {*IMAGE_SUFFIXES, *ANNOTATION_SUFFIXES} - {".png", ".jpg", ".jpeg", ".gif"}
     assert set(reader["filename_patterns"]) == {f"*{suffix}" for suffix in expected}

@@ -4,18 +4,17 @@ import csv
 import importlib.util
 import re
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
 import tifffile
-from making import dice
+from making import STORED, dice
 
 import stainsight as ss
 from stainsight.cli import main
 from stainsight.samples import bundled as samples
 
-RELEASE = Path(__file__).parent / "stored" / "0.1.0"
+RELEASE = STORED / "0.1.0"
 SAMPLES = pytest.mark.parametrize("name", ["skin", "carcinoma"])
 NEEDS_TORCH = pytest.mark.skipif(
     not importlib.util.find_spec("transformers"), reason="needs the [deep] extra"

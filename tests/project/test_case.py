@@ -1,13 +1,12 @@
 import json
 import time
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from making import deepest, dice, disc
+from making import STORED, deepest, dice, disc
 
 import stainsight as ss
 from stainsight.analysis.analysis import Analysis
@@ -17,7 +16,7 @@ from stainsight.project.work_file import save_work
 from stainsight.regions.marks import Marks
 from stainsight.samples import bundled as samples
 
-RELEASE = Path(__file__).parent / "stored" / "0.1.0"
+RELEASE = STORED / "0.1.0"
 QUICK = ss.RoiParams(prior="attention")
 
 

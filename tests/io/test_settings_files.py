@@ -1,11 +1,9 @@
 import json
-from pathlib import Path
 
 import pytest
+from making import STORED
 
 import stainsight as ss
-
-STORED = Path(__file__).parent / "stored"
 
 
 def test_settings_round_trip(tmp_path):
