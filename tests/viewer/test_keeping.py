@@ -109,7 +109,7 @@ def test_saved_work_shows_at_once_and_touches_no_other_image(user, fields, tmp_p
     other = user.case
     user.set(user.header.image, user.viewer.layers["field"])
     runs.clear()
-    user.press(correct.open, path=tmp_path / "w.stainsight")
+    user.press(correct.open, path=tmp_path / "w.stainsight", answer="Yes")
     assert runs == []
     np.testing.assert_array_equal(user.mask, saved)
     np.testing.assert_array_equal(first.area, area)

@@ -79,7 +79,10 @@ class Desk:
         self._is_asked = False  # whether Find has been pressed, and has not yet answered
         self._inputs_shown = case.state.inputs
         case.changed.connect(self._case_changed)
-        case.autosave_failed.connect(self._autosave_failed)
+        # Not to a method, since the last autosave is written after the desk has gone.
+        case.autosave_failed.connect(
+            lambda message: jobs.post(lambda: report_error(StainsightError(message)))
+        )
         self.scoreboard.measured.connect(self._show_measurements)
         self.scoreboard.compared.connect(self._show_comparison)
         self.review.changed.connect(self._draw_measures)
@@ -317,9 +320,6 @@ class Desk:
         self.stains = None
         self.show("RoIs")
         self.presented.emit()
-
-    def _autosave_failed(self, message: str) -> None:
-        self._jobs.post(lambda: report_error(StainsightError(message)))
 
     def _window_to_preview(self) -> Window | None:
         if self.case.proposal is None or self.follows_view or np.prod(self.shape) <= _ONE_TILE:

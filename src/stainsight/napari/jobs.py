@@ -97,19 +97,17 @@ class Jobs(QObject):
             self._running[key].cancelled = True
             self._waiting[key] = job
         else:
-            self._launch(job)
+            self._launch(job, self._pool)
 
     def keep(
         self, work: Callable[[], Any], done: Callable[[Any], None] | None = None
-    ) -> "Future[Any]":
-        """Write users' work to disk, after all that was asked for before. Nothing cancels it."""
-        future = self._disk.submit(work)
-        job = _Job(("keep", future), lambda _: future.result(), done, "")
-        self._running[job.key] = job
-        future.add_done_callback(
-            lambda _: self.post(lambda: self._step(job, _deliver(job, future)))
-        )
-        return future
+    ) -> "Future[None]":
+        """Write users' work to disk, after all that was asked for before. Nothing cancels it.
+
+        The future says when it has ended, and holds nothing of it in memory.
+        """
+        self._launch(_Job(("keep", object()), lambda _: work(), done, ""), self._disk)
+        return self._disk.submit(lambda: None)
 
     def wait_for_disk(self) -> None:
         """Block until all that `keep` has been given is written."""
@@ -130,7 +128,7 @@ class Jobs(QObject):
                 job.cancelled = True
                 self._waiting.pop(job.key, None)
 
-    def _launch(self, job: _Job) -> None:
+    def _launch(self, job: _Job, threads: ThreadPoolExecutor) -> None:
         def progress(step: str, share: float) -> None:
             if job.cancelled:
                 raise _Cancelled
@@ -139,7 +137,7 @@ class Jobs(QObject):
 
         self._running[job.key] = job
         self._announce(job, job.title, 0)
-        future = self._pool.submit(job.work, progress)
+        future = threads.submit(job.work, progress)
         future.add_done_callback(
             lambda ended: self.post(lambda: self._step(job, _deliver(job, ended)))
         )
@@ -160,7 +158,7 @@ class Jobs(QObject):
             report_error(error)
         del self._running[job.key]
         if successor := self._waiting.pop(job.key, None):
-            self._launch(successor)
+            self._launch(successor, self._pool)
         elif job.title and not any(other.title for other in self._running.values()):
             self.status.emit("", 0.0)
 

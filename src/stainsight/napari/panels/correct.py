@@ -212,7 +212,7 @@ class CorrectPanel(Panel):
 
     def _open(self) -> None:
         desk = self.bench.current()
-        question = "Replace your unsaved marks on this image? Undo brings them back."
+        question = "Replace your unsaved work on this image? Undo brings back your marks."
         path = self.ask.file("Open work", f"*{WORK_SUFFIX}")
         if not path or (desk.case.unsaved and not self.ask.confirm(question)):
             return
