@@ -28,6 +28,10 @@ def dice(first, second):
     return ss.compare(first, second).dice
 
 
+def stroma_of(field):
+    return ~field.tumour & (field.concentrations.sum(0) > 0.03)
+
+
 def deepest(mask):
     depth = ndimage.distance_transform_edt(np.pad(mask, 1))[1:-1, 1:-1]
     return tuple(map(int, np.unravel_index(depth.argmax(), mask.shape)))

@@ -226,7 +226,7 @@ class ProjectInUse(RuleBasedStateMachine):
         try:
             assert self.project.learn() == []
         except ss.StainsightError as error:
-            assert "RoI" in str(error) or "nothing" in str(error), error
+            assert "hold one class only" in str(error)
             return
         self.before_learning = (results, model) if self.digest() != model else None
         self.forget_results()

@@ -293,3 +293,17 @@ def test_an_autosave_path_through_a_file_is_reported_once(case, tmp_path):
     (message,) = messages
     assert "cannot be autosaved" in message
     assert case.edits[30, 10] == 1
+
+
+def test_another_size_of_image_is_refused(case, field):
+    with pytest.raises(ss.StainsightError, match="shape"):
+        case.replace_image(field.rgb[:100])
+
+
+def test_slides_with_the_same_middle_do_not_share_work(field):
+    pixels = np.tile(field.rgb, (12, 9, 1))
+    other = pixels.copy()
+    other[:1200] = 255
+    first, second = (ss.Case(ss.Slide([rgb, rgb[::8, ::8]], mpp=0.5)) for rgb in (pixels, other))
+    with pytest.raises(ss.StainsightError, match="another image"):
+        second.restore(first.snapshot())

@@ -8,55 +8,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import tifffile
-from commanding import files, rows, run, summary
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from making import ROOT, STORED, cohort, dice, pyramid, save
+from commanding import QUICK, area, corrected, files, find, rows, run, stored, summary
+from making import ROOT, STORED, cohort, dice, pyramid, save, stroma_of
 
 import stainsight as ss
 from stainsight.project.folder import Folder
 from stainsight.samples import bundled as samples
 
 RELEASE = STORED / "0.1.0"
-QUICK = ("--mpp", 0.5, "--set", "prior=attention")
-
-
-@pytest.fixture(scope="module")
-def small():
-    return [ss.synthetic_field((192, 224), seed=seed) for seed in range(20, 24)]
-
-
-@pytest.fixture(scope="module")
-def first_run(tmp_path_factory, small):
-    folder = tmp_path_factory.mktemp("first")
-    assert run("find", cohort(folder, small)[0], "-o", folder / "out", *QUICK) == 0
-    return folder
-
-
-@pytest.fixture
-def out(first_run, tmp_path):
-    """A project that has moved with its images, which have lost their times on the way."""
-    return shutil.copytree(first_run, tmp_path / "study", copy_function=shutil.copy) / "out"
-
-
-def find(out, *more):
-    return run("find", out.parent / "images", "-o", out, *QUICK, *more)
-
-
-def corrected(out, name, mask, status="reviewed"):
-    case = ss.open_project(out).open(name)
-    case.edit(np.where(mask, 1, -1))
-    case.save(status=status)
-    return case
-
-
-def area(out, name):
-    return float(summary(out)[name]["roi_area_px"])
-
-
-def stored(out, name):
-    return tifffile.imread(out / f"{name}.labels.tif") > 0
 
 
 def test_a_case_opens_with_no_run_and_its_correction_is_reported(out, small, monkeypatch):
@@ -117,7 +76,7 @@ def test_a_run_repairs_a_deleted_file(out, small, ending):
     np.testing.assert_array_equal(stored(out, "case0"), small[0].tumour)
     assert summary(out)["case0"]["status"] == "reviewed"
     assert {
-        n: own for n, own in files(out, "case1").items() if "run" not in n
+        n: data for n, data in files(out, "case1").items() if "run" not in n
     }.items() <= proposed.items()
     assert files(out, "case1").keys() == proposed.keys()
 
@@ -249,7 +208,7 @@ def test_the_first_release_s_folder_opens(tmp_path):
 
 
 def test_learning_renews_only_the_cases_that_are_not_reviewed(out, small):
-    stroma = [~own.tumour & (own.concentrations.sum(0) > 0.03) for own in small]
+    stroma = [stroma_of(field) for field in small]
     project = ss.open_project(out)
     with pytest.raises(ss.StainsightError, match="No case is reviewed"):
         project.learn()
@@ -316,30 +275,3 @@ def test_a_cancelled_run_goes_on_later(tmp_path, small):
     slide.edit(-np.ones(slide.shape, int))
     slide.save()
     assert area(tmp_path / "out", "slide") == 0
-
-
-@settings(max_examples=6)
-@given(
-    st.lists(
-        st.tuples(st.sampled_from(["review", "flag", "run", "lose"]), st.integers(0, 3)),
-        min_size=3,
-        max_size=5,
-    )
-)
-def test_in_any_order_the_summary_is_true_and_reviews_stay(
-    first_run, small, tmp_path_factory, steps
-):
-    out = shutil.copytree(first_run, tmp_path_factory.mktemp("any") / "study") / "out"
-    marked = {}
-    for count, (step, index) in enumerate(steps):
-        if step == "run":
-            assert find(out, "--overwrite", "--set", f"threshold=0.{index + 3}") == 0
-        elif step == "lose":
-            (out / f"case{index}.labels.tif").unlink()
-            assert ss.open_project(out).open(f"case{index}").save() is None
-        else:
-            marked[f"case{index}"] = mask = np.roll(small[index].tumour, count, 0)
-            corrected(out, f"case{index}", mask, "reviewed" if step == "review" else "flagged")
-        for name in summary(out):
-            assert area(out, name) == stored(out, name).sum()
-            np.testing.assert_array_equal(stored(out, name), marked.get(name, stored(out, name)))

@@ -106,7 +106,9 @@ def test_a_mask_of_several_classes_trains_and_sweeps_them(user, tissues):
 
 def test_anyones_outlines_become_the_editable_result(user, tissues, tmp_path):
     panel, before = user.tab("Correct"), user.mask
-    user.press(panel.load, path=save(tmp_path / "m.png", tissues[::2, ::2]), text="1=nest", option=1)
+    user.press(
+        panel.load, path=save(tmp_path / "m.png", tissues[::2, ::2]), text="1=nest", option=1
+    )
     assert user.case.classes == ("nest",)
     user.slide("threshold", 0.9)
     np.testing.assert_array_equal(user.mask[::2, ::2], tissues[::2, ::2] == 1)

@@ -333,7 +333,7 @@ def check_contrast(outlined: Sequence[Lesson], classes: Sequence[str]) -> None:
     """Outlines teach only by contrast, so they need two classes, or one and the background."""
     if len(labels := labels_in(outlined)) < 2:
         names = ", ".join(lesson.name for lesson in outlined[:5])
-        missing = "background" if labels - {0} else " or ".join(classes)
+        missing = "background" if labels - {0} else " or ".join(classes) or "region"
         raise StainsightError(
             f"{names}: The outlines hold one class only, since no {missing} is marked. "
             "Add an image that has some, or review one."
