@@ -277,7 +277,7 @@ def test_autosaves_share_one_copy_of_a_model_and_outlive_it(fields, stroma_model
         assert json.loads(archive.read("info.json"))["version"] == 3
         assert not [name for name in archive.namelist() if name.startswith("model")]
     stored.unlink()
-    assert ss.load_work(works[0]).model is None
+    assert ss.load_work(works[0]).model_is_missing
     assert ss.load_work(works[0]).edits[10, 10] == 1
 
 

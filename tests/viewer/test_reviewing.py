@@ -1,10 +1,11 @@
 """The Project tab: a folder is run, reviewed and learned from, and nothing is lost."""
 
+import threading
 import weakref
 
 import numpy as np
 import pytest
-from commanding import run, summary
+from commanding import QUICK, run, summary
 from making import cohort, save
 from qtpy.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
 from qtpy.QtGui import QDragEnterEvent, QDropEvent
@@ -13,6 +14,7 @@ from qtpy.QtWidgets import QApplication
 
 import stainsight as ss
 from stainsight.napari.launch import open_viewer
+from stainsight.project import changing
 
 
 @pytest.fixture
@@ -167,3 +169,82 @@ def test_view_names_a_missing_image_until_it_is_located(empty, tab, folders, tmp
     assert f"{tab.study.selected}.png" in tab.line.text()
     empty.press(tab.locate, path=moved)
     assert empty.mask.any()
+
+
+@pytest.fixture
+def out(empty, tab, folders, tmp_path):
+    """A project that is open in the dock."""
+    assert run("find", folders[0], "-o", tmp_path / "out", *QUICK) == 0
+    empty.press(tab.choose, path=tmp_path / "out")
+    return tmp_path / "out"
+
+
+def test_the_classes_of_the_case_in_view_are_those_of_the_project(empty, out):
+    user, classes = empty, empty.tab("Correct").classes
+    first, area = erase_something(user)
+    finish(user, "D")
+    user.press(classes.rename, text="tumour")
+    user.press(classes.new, text="nest")
+    user.press(user.tab("Correct").paint)
+    user.drag((20, 20))
+    user.press(classes.role, option=1)
+    assert [(one.name, one.role) for one in user.case.legend][1] == ("nest", "stroma")
+    assert float(summary(out)[first]["area_px[tumour]"]) == area
+    for button, number in ((classes.merge, 1), (classes.delete, 0)):
+        user.key("2")
+        user.press(button, answer="Yes")
+        assert (ss.open_project(out).classes, user.case.class_map[20, 20]) == (("tumour",), number)
+        user.press(classes.restore)
+        assert user.case.class_map[20, 20] == 2
+    second = user.case.name
+    finish(user, "D")
+    assert float(summary(out)[second]["stromal_fraction"]) > 0
+    assert (summary(out)[first]["status"], user.case.classes) == ("reviewed", ("tumour", "nest"))
+
+
+def test_a_stray_key_on_a_reviewed_case_is_taken_back_after_leaving_it(empty, tab, out):
+    user = empty
+    name, area = erase_something(user)
+    finish(user, "D")
+    user.key("PageUp")
+    user.key("N")
+    user.key("R")
+    user.key("PageDown")
+    assert summary(out)[name]["status"] == "proposed"
+    user.key("PageUp")
+    assert "changed since its review" in user.status.line.text()
+    user.press(user.status.back)
+    assert (summary(out)[name]["status"], np.count_nonzero(user.mask)) == ("reviewed", area)
+    assert float(summary(out)[name]["roi_area_px"]) == area
+
+
+def test_learning_is_undone_and_a_scale_is_shared(empty, tab, out):
+    user, before = empty, summary(out)
+    name, area = erase_something(user)
+    finish(user, "D")
+    user.press(tab.learn)
+    assert summary(out)[user.case.name]["roi_area_px"] != before[user.case.name]["roi_area_px"]
+    user.press(tab.undo_learn)
+    assert (user.case.model, tab.undo_learn.enabled) == (None, False)
+    assert np.count_nonzero(user.mask) == float(before[user.case.name]["roi_area_px"])
+    user.case.mpp = 0.25
+    user.settle()
+    user.press(tab.scale, answer="Yes")
+    assert {row["mpp"] for row in summary(out).values()} == {"0.25"}
+    assert float(summary(out)[name]["roi_area_um2"]) == area / 16
+
+
+def test_the_window_goes_on_while_a_case_is_saved(empty, tab, out, monkeypatch):
+    def held(*arguments, **options):
+        assert opened.wait(30)
+        return write_case(*arguments, **options)
+
+    user, opened, write_case = empty, threading.Event(), changing.write_case
+    monkeypatch.setattr(changing, "write_case", held)
+    name, area = erase_something(user)
+    user.press(tab.reviewed, wait=False)
+    QTest.qWait(200)
+    assert (user.case.name != name, summary(out)[name]["status"]) == (True, "proposed")
+    opened.set()
+    user.settle()
+    assert float(summary(out)[name]["roi_area_px"]) == area

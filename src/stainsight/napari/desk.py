@@ -17,7 +17,7 @@ from stainsight.evaluation.colours import HIT, OUTCOME_COLOURS
 from stainsight.napari import views
 from stainsight.napari.brush import MARKED, Brush, Tool
 from stainsight.napari.canvas import draw_as_outlines
-from stainsight.napari.jobs import Jobs, report_error
+from stainsight.napari.jobs import Jobs, report_error, tell
 from stainsight.napari.looks import label_colours
 from stainsight.napari.marked_labels import MarkedLabels
 from stainsight.napari.outputs import Outputs, set_visible
@@ -259,6 +259,8 @@ class Desk:
             else:
                 self.case.restore(work)
                 self.opened.emit(work.model)
+            if work.model_is_missing:
+                tell("Its model is gone. Its RoIs and marks are here, but a new run will differ.")
 
         self._jobs.start((self.case, "open"), load, take_up, "Opening")
 

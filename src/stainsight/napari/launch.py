@@ -70,7 +70,8 @@ def _project(
 ) -> tuple[Project, list[str]]:
     if Project(folder).exists and (output or model or mpp):
         raise StainsightError(
-            f"{folder} holds results already. To change them, use `stainsight find --overwrite`."
+            f"{folder} holds results already, so open it with no option. Its Project tab can then "
+            "correct the scale, or run the cases again with another model."
         )
     if images is not None:
         return open_project(folder, images), []

@@ -22,6 +22,7 @@ from stainsight.napari.sharing import Shared
 from stainsight.napari.source import Source, is_tissue, overlap, own_metadata
 from stainsight.napari.unreadable import striped_where_corrupt
 from stainsight.project.case import Case
+from stainsight.project.project_case import ProjectCase
 from stainsight.recognition.model import Model
 from stainsight.workflows.warmup import warm_up
 
@@ -151,7 +152,8 @@ class Workbench:
             layer, rois = Image(data, metadata={METADATA: metadata}, **style), None
         desk = self._add_desk(case, Source(layer))
         desk.is_apart = True
-        desk.mpp_origin = "assumed" if case.image_mpp is None else "from the file"
+        if isinstance(case, ProjectCase) and case.given_mpp is not None:
+            desk.mpp_origin = "from the project"
         self.shared.note_saved(case.model)
         if rois is None:
             self.viewer.layers.append(layer)

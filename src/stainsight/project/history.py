@@ -2,11 +2,13 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
+from typing import Any
 
 _REMEMBERED_ACTIONS = 200
 
-# Takes a change back, and returns the step that makes it again.
-Step = Callable[[], "Step"]
+# Takes a change to a case back, and returns the step that makes it again. It is handed the case,
+# since to hold it would make a circle that keeps a closed case's pixels in memory.
+Step = Callable[[Any], "Step"]
 
 
 class History:
@@ -25,15 +27,16 @@ class History:
             self._done.append(steps)
             self._undone.clear()
 
-    def undo(self) -> None:
+    def undo(self, case: object) -> None:
         """Take back the last action, if there is one."""
-        _move(self._done, self._undone)
+        _move(case, self._done, self._undone)
 
-    def redo(self) -> None:
+    def redo(self, case: object) -> None:
         """Repeat the last action that was taken back."""
-        _move(self._undone, self._done)
+        _move(case, self._undone, self._done)
 
 
-def _move(source: deque[Sequence[Step]], target: deque[Sequence[Step]]) -> None:
+def _move(case: object, source: deque[Sequence[Step]], target: deque[Sequence[Step]]) -> None:
     if source:
-        target.append([step() for step in reversed(source.pop())])
+        target.append([step(case) for step in reversed(source[-1])])
+        source.pop()

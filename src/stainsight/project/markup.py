@@ -190,13 +190,13 @@ class Markup:
         """Take back the last change to any marks, or the merging or deletion of a class."""
         self.end_stroke()
         with self._changing():
-            self._history.undo()
+            self._history.undo(self)
 
     def redo(self) -> None:
         """Repeat what `undo` took back."""
         self.end_stroke()
         with self._changing():
-            self._history.redo()
+            self._history.redo(self)
 
     # The workings
 
@@ -237,9 +237,9 @@ class Markup:
         self.end_stroke()
         self.change_legend(change)
 
-        def bring_back() -> Step:
-            self.change_legend(lambda now: now if gone.id in now.ids else now.restore(gone))
-            return partial(self._retire, gone, change)
+        def bring_back(case: Markup) -> Step:
+            case.change_legend(lambda now: now if gone.id in now.ids else now.restore(gone))
+            return partial(Markup._retire, gone=gone, change=change)
 
         return bring_back
 
@@ -261,7 +261,7 @@ class Markup:
             new, box = old.paint(shape, drawn)
             if box is not None and len(new.sheets) == len(old.sheets):
                 self.state = self.state.with_marks(kind, new)
-                steps.append(partial(self._paste, kind, old.cut_out(box)))
+                steps.append(partial(Markup._paste, kind=kind, patch=old.cut_out(box)))
             elif box is not None:
                 steps.append(self._swap_marks(kind, new))
         return steps
@@ -281,15 +281,15 @@ class Markup:
     def _paste(self, kind: MarkKind, patch: Patch) -> Step:
         marks = self.state.marks[kind]
         self.state = self.state.with_marks(kind, marks.paste(patch))
-        return partial(self._paste, kind, marks.cut_out(patch.box))
+        return partial(Markup._paste, kind=kind, patch=marks.cut_out(patch.box))
 
     def _swap_marks(self, kind: MarkKind, marks: Marks) -> Step:
         old, self.state = self.state.marks[kind], self.state.with_marks(kind, marks)
-        return partial(self._swap_marks, kind, old)
+        return partial(Markup._swap_marks, kind=kind, marks=old)
 
     def _swap_rejections(self, rejections: tuple[Rejection, ...]) -> Step:
         old, self.state = self.state.rejections, self.state.update(rejections=rejections)
-        return partial(self._swap_rejections, old)
+        return partial(Markup._swap_rejections, rejections=old)
 
 
 def _checked(kind: MarkKind) -> MarkKind:

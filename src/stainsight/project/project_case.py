@@ -31,12 +31,8 @@ class ProjectCase(Case):
             raise StainsightError(f"{folder.file(source.name)}: Its record is gone. Run it again.")
         if record != before:  # outlines were taken in
             folder.write_summary()
-        self._folder, self._given_mpp, self.record, self.source = (
-            folder,
-            stored.given_mpp,
-            record,
-            source,
-        )
+        self._folder, self.record, self.source = folder, record, source
+        self.given_mpp = stored.given_mpp  # by the project, in place of its file's
         super().__init__(
             pixels, stored.given_mpp or file_mpp(source.image, source.scan), name=source.name
         )
@@ -106,7 +102,7 @@ class ProjectCase(Case):
                         f"{self.name} has been saved by someone else since it was opened here. "
                         "Open it again to see their work."
                     )
-                state, given = settled.under(stored.legend), self._given_mpp
+                state, given = settled.under(stored.legend), self.given_mpp
                 if stored.given_mpp not in (None, given) and not state.mpp_is_typed:
                     state, given = state.at_scale(stored.given_mpp), stored.given_mpp
                 written.append(state.update(saves=stored.saves + 1))

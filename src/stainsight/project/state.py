@@ -60,6 +60,8 @@ class CaseState:
     ----------
     params : RoiParams
     model : Model or None
+    model_is_missing : bool
+        Whether it was read from a file whose model, which was kept apart, is gone.
     mpp : float or None
         µm a full-resolution pixel, if it is known.
     legend : sequence of RoiClass
@@ -82,6 +84,7 @@ class CaseState:
 
     params: RoiParams
     model: Model | None = None
+    model_is_missing: bool = False
     mpp: float | None = None
     mpp_is_typed: bool = False  # for this image alone, so that no run of the others changes it
     legend: Legend = ONE_CLASS

@@ -155,6 +155,7 @@ def load_work(path: str | Path, *, models: str | Path | None = None) -> CaseStat
             **plain,
             params=RoiParams(**info.params),
             model=model,
+            model_is_missing=model is None and info.model is not None,
             marks={
                 kind: _marks(arrays, kind, 1 if kind == "tissue_edits" else last_id)
                 for kind in MARK_KINDS
