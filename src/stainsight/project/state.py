@@ -84,7 +84,6 @@ class CaseState:
 
     params: RoiParams
     model: Model | None = None
-    model_is_missing: bool = False
     mpp: float | None = None
     mpp_is_typed: bool = False  # for this image alone, so that no run of the others changes it
     legend: Legend = ONE_CLASS
@@ -104,6 +103,7 @@ class CaseState:
     surface: Array | None = field(default=None, repr=False)
     margin: Array | None = field(default=None, repr=False)
     image: str = ""
+    model_is_missing: bool = False
     saves: int = 0  # how often a user has saved it, which tells newer work from older
 
     def __post_init__(self) -> None:
