@@ -52,7 +52,7 @@ def seconds(job: Callable[[], object]) -> float:
 def in_turn(jobs: Sequence[Callable[[], object]], rounds: int = 5) -> list[float]:
     """Each job's median time, warm, with the jobs taking turns."""
     times = [[seconds(job) for job in jobs] for _ in range(rounds + 1)][1:]
-    return [statistics.median(own) for own in zip(*times, strict=True)]
+    return [statistics.median(durations) for durations in zip(*times, strict=True)]
 
 
 def peak_megabytes() -> float:

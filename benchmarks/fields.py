@@ -28,7 +28,7 @@ class Split:
 def load(data: Path, name: str, split: str, truth: str = "masks") -> Split:
     folder, mpp = SETS[name]
     images, masks = (
-        sorted((data / "roi" / folder / split / own).iterdir()) for own in ("images", truth)
+        sorted((data / "roi" / folder / split / kind).iterdir()) for kind in ("images", truth)
     )
     assert [path.stem for path in images] == [path.stem for path in masks]
     return Split([ss.read_image(p) for p in images], [ss.read_mask(p) for p in masks], mpp)

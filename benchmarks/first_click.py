@@ -30,20 +30,20 @@ def error_rows(sets):
         masks = {}
         for rgb in fields.images:
             analysis = ss.Analysis(rgb, fields.mpp)
-            own = {
+            by_variant = {
                 name: analysis.find(ss.RoiParams().updated(changes)).mask
                 for name, changes in VARIANTS.items()
             }
-            own["first click, no scale"] = ss.find_rois(rgb).mask
-            own["Otsu on hematoxylin"] = baselines.hematoxylin_threshold(rgb)
-            for name, mask in own.items():
+            by_variant["first click, no scale"] = ss.find_rois(rgb).mask
+            by_variant["Otsu on hematoxylin"] = baselines.hematoxylin_threshold(rgb)
+            for name, mask in by_variant.items():
                 masks.setdefault(name, []).append(mask)
         for name, found in masks.items():
             scores.setdefault(name, []).append(means(found, fields.masks))
     seen = np.isin(list(sets), SEEN)
-    for name, own in scores.items():
-        errors = np.array(own)[:, 0]
-        yield [name, *errors, errors[seen].mean(), errors[~seen].mean(), *np.mean(own, 0)]
+    for name, by_set in scores.items():
+        errors = np.array(by_set)[:, 0]
+        yield [name, *errors, errors[seen].mean(), errors[~seen].mean(), *np.mean(by_set, 0)]
 
 
 def one_kind_rows(data):
@@ -60,7 +60,7 @@ def one_kind_rows(data):
                 found = ss.find_rois(ss.read_image(path), params, mpp)
                 share = 100 * found.mask[found.tissue].mean()
                 shares.setdefault(path.stem.rsplit("_", 1)[0], []).append(share)
-            groups = ", ".join(f"{group} {np.mean(own):.0f}" for group, own in shares.items())
+            groups = ", ".join(f"{group} {np.mean(values):.0f}" for group, values in shares.items())
             row += [np.mean(np.concatenate(list(shares.values()))), groups]
         yield row
 
@@ -81,8 +81,8 @@ def auc_rows(sets):
                 area = roc_auc_score(mask.flat[judged], plane.flat[judged])
                 areas.setdefault(name, {}).setdefault(set_name, []).append(area)
     for name, by_set in areas.items():
-        own = [np.mean(values) for values in by_set.values()]
-        yield [name, *(f"{value:.2f}" for value in (*own, np.mean(own)))]
+        averages = [np.mean(values) for values in by_set.values()]
+        yield [name, *(f"{value:.2f}" for value in (*averages, np.mean(averages)))]
 
 
 def cropped(rgb, mpp):
@@ -105,9 +105,11 @@ def context_rows(sets):
             edge = round(EDGE_UM / fields.mpp)
             inner = np.s_[edge:-edge, edge:-edge]
             pairs = ([mask[inner] for mask in pair(rgb, fields.mpp)] for rgb in fields.images)
-            dices.append([ss.compare(*own).dice for own in pairs if np.mean(own) >= LEAST_MARKED])
+            dices.append(
+                [ss.compare(*masks).dice for masks in pairs if np.mean(masks) >= LEAST_MARKED]
+            )
         every = np.concatenate(dices)
-        cells = (f"{np.mean(own):.2f}" for own in (*dices, every))
+        cells = (f"{np.mean(values):.2f}" for values in (*dices, every))
         yield [name, *cells, f"{np.mean(every >= 0.9):.0%}"]
 
 

@@ -24,8 +24,8 @@ def review(project, name, truth):
 def errors(project, truths):
     """Of the cases that are not reviewed, and of all the cases."""
     scores = {case: project.score(case.name) for case in project.cases()}
-    waiting = [own for case, own in scores.items() if case.status != "reviewed"]
-    return [100 * ss.mean_scores(own)["error"][0] for own in (waiting, scores.values())]
+    waiting = [score for case, score in scores.items() if case.status != "reviewed"]
+    return [100 * ss.mean_scores(group)["error"][0] for group in (waiting, scores.values())]
 
 
 def study(first_run, truths, seed):
@@ -34,7 +34,9 @@ def study(first_run, truths, seed):
         project = ss.open_project(shutil.copytree(first_run, folder, dirs_exist_ok=True))
         rounds, rng = [errors(project, truths)], np.random.default_rng(seed)
         for count in np.diff(REVIEWS):
-            waiting = [own.name for own in project.least_sure_first() if own.status != "reviewed"]
+            waiting = [
+                case.name for case in project.least_sure_first() if case.status != "reviewed"
+            ]
             for name in (waiting if seed is None else rng.permutation(waiting))[:count]:
                 review(project, name, truths[name])
             assert project.learn() == []
@@ -44,7 +46,7 @@ def study(first_run, truths, seed):
 
 def both_orders(data, name):
     folder, mpp = fields.SETS[name]
-    images, masks = (data / "roi" / folder / "test" / own for own in ("images", "masks"))
+    images, masks = (data / "roi" / folder / "test" / kind for kind in ("images", "masks"))
     truths = {path.stem: ss.read_mask(path) for path in masks.iterdir()}
     with tempfile.TemporaryDirectory() as scratch:
         project = ss.open_project(Path(scratch) / "first", images)

@@ -99,13 +99,13 @@ def agreement(data):
     ]
     patients = [patient for _, _, patient, _ in sorted(c for c in cases if c[1] == "test")]
     most = max(sorted(set(patients)), key=patients.count)
-    own = [i for i, p in enumerate(patients) if p == most and test.masks[i].shape == (522, 775)]
-    images, masks = ([group[i][:516, :768] for i in own] for group in (test.images, test.masks))
+    chosen = [i for i, p in enumerate(patients) if p == most and test.masks[i].shape == (522, 775)]
+    images, masks = ([group[i][:516, :768] for i in chosen] for group in (test.images, test.masks))
     model = ss.train(train.images, train.masks, 2, mpp=train.mpp)
     found = ss.find_rois(ss.Slide([np.hstack(images)], test.mpp), model=model)
-    joined = np.hsplit(resample_labels(found.mask, (516, 768 * len(own))), len(own))
+    joined = np.hsplit(resample_labels(found.mask, (516, 768 * len(chosen))), len(chosen))
     single = [ss.find_rois(rgb, mpp=test.mpp, model=model).mask for rgb in images]
-    yield f"error on a mosaic of one patient's {len(own)} fields", fields.means(joined, masks)[0]
+    yield f"error on a mosaic of one patient's {len(chosen)} fields", fields.means(joined, masks)[0]
     yield "error on the same fields one by one", fields.means(single, masks)[0]
 
 

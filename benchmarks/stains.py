@@ -75,12 +75,14 @@ def methods(cases):
     """Each method's name, and its parameters for each case."""
 
     def with_vectors(every, method="least_squares"):
-        return [ss.StainParams(method=method, vectors=own, background=WHITE) for own in every]
+        return [
+            ss.StainParams(method=method, vectors=vectors, background=WHITE) for vectors in every
+        ]
 
     def peer(vectors_of):
         """A peer's vectors, in the order that suits it best, then least squares."""
         every = [np.abs(vectors_of(case.rgb)) for case in cases]
-        return with_vectors(own[np.argsort(-own[:, 0])] for own in every)
+        return with_vectors(vectors[np.argsort(-vectors[:, 0])] for vectors in every)
 
     held_out = held_out_vectors(cases)
     yield "stainsight, default", with_vectors(held_out, "variational")
@@ -99,14 +101,14 @@ def methods(cases):
 def accuracy_rows(cases, every_method):
     for name, params in every_method:
         results = [
-            ss.stain_quality(ss.separate(case.rgb, own), case.truth)
-            for case, own in zip(cases, params, strict=True)
+            ss.stain_quality(ss.separate(case.rgb, setting), case.truth)
+            for case, setting in zip(cases, params, strict=True)
         ]
         yield (
             name,
             *(
                 " / ".join(
-                    f"{own:.{digits}f}" for own in np.mean([getattr(r, n) for r in results], 0)
+                    f"{mean:.{digits}f}" for mean in np.mean([getattr(r, n) for r in results], 0)
                 )
                 for n, digits in (("angle", 1), ("psnr", 1), ("ssim", 3))
             ),
@@ -148,7 +150,7 @@ def median_seconds(rgb, rounds):
         [seconds(partial(job, rgb.copy())) for job in (rgb2hed, ss.separate)]
         for _ in range(rounds + 1)
     ]
-    return [statistics.median(own) for own in zip(*times[1:], strict=True)]
+    return [statistics.median(durations) for durations in zip(*times[1:], strict=True)]
 
 
 def speed_rows(paths):
@@ -159,7 +161,7 @@ def speed_rows(paths):
         worst = min(ratios, key=ratios.get)
         yield (
             f"{shape[1]}×{shape[0]}",
-            *(f"{1000 * own:.2f}" for own in np.median(list(times.values()), 0)),
+            *(f"{1000 * median:.2f}" for median in np.median(list(times.values()), 0)),
             f"{statistics.median(ratios.values()):.1f}×",
             f"{ratios[worst]:.1f}× (`{worst}`)",
         )

@@ -32,7 +32,7 @@ def lung_classes(data):
     }
     truth = np.concatenate([mask.ravel() for mask in test.masks])
     for name, maps in predictions.items():
-        found = np.concatenate([own.ravel() for own in maps])
+        found = np.concatenate([class_map.ravel() for class_map in maps])
         recall = 100 * recall_score(truth, found, labels=[1, 2], average=None)
         yield name, *recall, 100 - recall.mean()
 
@@ -72,11 +72,13 @@ def added_hints(data, name):
     )
     rgb, mask = test.images.pop(index), test.masks.pop(index)
     analysis = ss.Analysis(rgb, test.mpp)
-    *_, (hints, shown) = marked(lambda own: analysis.find(model=base, hints=own).mask, mask, 10)
+    *_, (hints, shown) = marked(lambda discs: analysis.find(model=base, hints=discs).mask, mask, 10)
     model = ss.train([rgb], hints=[hints], base=base, mpp=test.mpp)
     before, after = (
-        fields.means([ss.find_rois(x, mpp=test.mpp, model=own) for x in test.images], test.masks)[0]
-        for own in (base, model)
+        fields.means(
+            [ss.find_rois(x, mpp=test.mpp, model=version) for x in test.images], test.masks
+        )[0]
+        for version in (base, model)
     )
     return name, before, after, f"{ss.compare(analysis.find(model=model), shown).dice:.3f}"
 

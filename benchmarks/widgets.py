@@ -94,7 +94,7 @@ def measure(app, rgb):
     sweep.names[1].value = "min_area"
     sweep.values[0].value, sweep.values[1].value = "0.1:0.9:10", "0:900:10"
     times["a sweep of 100 points"] = app.timed(sweep.run.native.click)
-    cells = {name: f"{100 * own / cold:.0f}%" for name, own in times.items()}
+    cells = {name: f"{100 * duration / cold:.0f}%" for name, duration in times.items()}
     return {
         "a cold run": f"{cold:.2f} s",
         **cells,
@@ -108,7 +108,7 @@ def report(data, sizes):
     columns = [measure(app, tissue(data, shape)) for shape in sizes.values()]
     table(
         ["Dock", *sizes],
-        ([name, *(own[name] for own in columns)] for name in columns[0]),
+        ([name, *(column[name] for column in columns)] for name in columns[0]),
     )
     app.viewer.close()
 

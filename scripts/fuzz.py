@@ -157,7 +157,7 @@ def damage_copy(sound, path, rng):
     """Copy a file, or a folder, and return the one file of the copy that was damaged."""
     if sound.is_dir():
         shutil.copytree(sound, path, dirs_exist_ok=True)
-        path = rng.choice(sorted(own for own in path.rglob("*") if own.is_file()))
+        path = rng.choice(sorted(part for part in path.rglob("*") if part.is_file()))
     else:
         shutil.copy(sound, path)
     path.write_bytes(damaged(path.read_bytes(), rng))

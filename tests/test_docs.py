@@ -55,7 +55,11 @@ def test_every_public_name_documents_its_parameters_and_result():
         sections = set(re.findall(r"^(\w+)\n---+$", text, re.M))
         if inspect.isfunction(public):
             signature = inspect.signature(public)
-            lacking += [f"{name}: {own}" for own in signature.parameters if own not in text]
+            lacking += [
+                f"{name}: {parameter}"
+                for parameter in signature.parameters
+                if parameter not in text
+            ]
             if signature.return_annotation is not None and "Returns" not in sections:
                 lacking.append(f"{name}: Returns")
         if callable(public) and not sections:

@@ -79,13 +79,13 @@ class TissueNetwork(nn.Module):
         return features, self.classes(features), self.scales(features)
 
     def load_imagenet(self) -> None:
-        own = self.state_dict()
+        state = self.state_dict()
         stored = load_file(hf_hub_download(NAME, "model.safetensors", revision=REVISION))
         for stored_name, value in stored.items():
             name = stored_name.replace("mlp.", "")
-            if name in own and name.endswith("conv_dw.weight"):
-                rim = (value.shape[-1] - own[name].shape[-1]) // 2
-                own[name] = value[..., rim:-rim, rim:-rim]
-            elif name in own:
-                own[name] = value.reshape(own[name].shape)
-        self.load_state_dict(own)
+            if name in state and name.endswith("conv_dw.weight"):
+                rim = (value.shape[-1] - state[name].shape[-1]) // 2
+                state[name] = value[..., rim:-rim, rim:-rim]
+            elif name in state:
+                state[name] = value.reshape(state[name].shape)
+        self.load_state_dict(state)

@@ -49,7 +49,9 @@ def train(corpus: dict, checkpoint: Path, steps: int, seed: int, device: str) ->
     network.load_imagenet()
     network.to(device, memory_format=torch.channels_last)
     backbone = [*network.stem.parameters(), *network.stages.parameters()]
-    heads = [own for own in network.parameters() if not any(own is other for other in backbone)]
+    heads = [
+        tensor for tensor in network.parameters() if not any(tensor is other for other in backbone)
+    ]
     groups = [{"params": backbone}, {"params": heads}]
     optimiser = torch.optim.AdamW(groups, weight_decay=0.02, fused=True)
     done, recent = 0, []

@@ -301,7 +301,10 @@ def test_several_classes_through_the_commands(tmp_path, fields, capsys):
     assert run("evaluate", images, masks, *model, *classes, "--json", "-o", tmp_path / "e") == 0
     printed = capsys.readouterr()
     assert "the model's own, 0.5 µm/px" in printed.err
-    assert min(own["dice"] for own in json.loads(printed.out)["by_class"]["classes"].values()) > 0.8
+    assert (
+        min(scores["dice"] for scores in json.loads(printed.out)["by_class"]["classes"].values())
+        > 0.8
+    )
     assert float(rows(tmp_path / "e/scores.csv")[0]["dice[stroma]"]) > 0.8
     assert run("find", images, *model, "-o", out) == 0
     assert float(rows(out / "summary.csv")[0]["area_px[stroma]"]) > 0

@@ -24,7 +24,7 @@ def touch(folder, *names):
 
 
 def names(folder):
-    return [own.name for own in find_inputs([folder]).inputs]
+    return [case.name for case in find_inputs([folder]).inputs]
 
 
 def test_napari_offers_every_format_that_it_does_not_open_itself():
@@ -127,7 +127,7 @@ def test_several_scans_and_ome_zarr_are_cases(field, tmp_path):
     assert scales == pytest.approx({"a.ome.scan-1": 1, "a.ome.scan-2": 2, "b.ome": 0.25})
     save(tmp_path / "masks/a.scan-2_mask.png", field.tumour)
     listing = pair_inputs(tmp_path / "in/a.ome.tif", tmp_path / "masks")
-    assert [own.scan for own in listing.inputs] == [2]
+    assert [case.scan for case in listing.inputs] == [2]
     assert "scan 1: No mask" in listing.problems[0]
 
 

@@ -123,8 +123,8 @@ def test_hints_add_to_a_model_and_replace_their_own_lesson(two_classes, fields, 
         model = ss.train([other.rgb], hints=[strokes(other, marks)], base=model, names=["new"])
     assert [lesson.name for lesson in model.lessons] == [*"abcd", "new"]
     before, after = (
-        agreement(ss.find_rois(field.rgb, mpp=0.5, model=own).class_map, field)
-        for own in (two_classes, model)
+        agreement(ss.find_rois(field.rgb, mpp=0.5, model=trained).class_map, field)
+        for trained in (two_classes, model)
     )
     assert after > before - 0.01
     assert model.without("new").digest == two_classes.digest
@@ -133,8 +133,8 @@ def test_hints_add_to_a_model_and_replace_their_own_lesson(two_classes, fields, 
 def test_outlines_add_up_within_a_bound(fields, field, monkeypatch):
     monkeypatch.setattr(lessons, "MOST_OUTLINED_BLOCKS", 900)
     model = None
-    for own in [*fields[:3], fields[0]]:
-        model = ss.train([own.rgb], [own.tumour], base=model, mpp=0.5)
+    for lesson in [*fields[:3], fields[0]]:
+        model = ss.train([lesson.rgb], [lesson.tumour], base=model, mpp=0.5)
     assert [len(lesson.examples) for lesson in model.lessons] == [300] * 3
     assert dice(ss.find_rois(field.rgb, mpp=0.5, model=model).mask, field.tumour) > 0.9
 

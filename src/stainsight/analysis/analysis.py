@@ -258,9 +258,9 @@ class Analysis:
 
     def _correction(self, tiles: Tiles, request: _Request) -> Correction | None:
         """Hints take the place of any strokes that the model remembers from this image."""
-        count, own = len(request.rows), None
+        count, examples = len(request.rows), None
         if request.hints is not None:
-            own = teaching.learn_strokes(tiles, request.hints, count)
+            examples = teaching.learn_strokes(tiles, request.hints, count)
         remembered = {
             lesson.record.image: lesson.examples
             for lesson in (request.model.lessons if request.model else ())
@@ -268,10 +268,10 @@ class Analysis:
         }
         here = [image for image in remembered if same_image(image, self.image.fingerprint)]
         earlier = remembered.pop(here[-1]) if here else None
-        own, others = earlier if own is None else own, list(remembered.values())
-        if own is None and not others:
+        examples, others = earlier if examples is None else examples, list(remembered.values())
+        if examples is None and not others:
             return None
-        return teaching.fit_correction(tiles, own, others, count)
+        return teaching.fit_correction(tiles, examples, others, count)
 
     def _stain_planes(self, tiles: Tiles, maps: Maps) -> tuple[Array, ...]:
         if tiles.layout.is_single:

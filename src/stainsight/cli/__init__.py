@@ -18,7 +18,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return app(arguments, result_action="return_int_as_exit_code_else_zero")
     except StainsightError as error:
-        unclear = any(isinstance(own, UnclearClassesError) for own in (error, error.__cause__))
+        unclear = any(isinstance(cause, UnclearClassesError) for cause in (error, error.__cause__))
         how = " Give them to --classes. To leave one out, give it to --ignore." if unclear else ""
         print(f"stainsight: {error}{how}", file=sys.stderr)
         return 1

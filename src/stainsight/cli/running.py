@@ -23,16 +23,16 @@ AnyJob = TypeVar("AnyJob", bound=Job)
 
 
 def make_job(
-    kind: type[AnyJob], settings: Settings, model_file: Path | None = None, **own: Any
+    kind: type[AnyJob], settings: Settings, model_file: Path | None = None, **fields: Any
 ) -> AnyJob:
-    """A job of this kind, from the options that all commands have and its `own`."""
+    """A job of this kind, from the options that all commands have and its further `fields`."""
     model = load_model(model_file) if model_file else None
     params, saved_mpp = load_params(settings.params) if settings.params else (None, None)
     changes = {name: parse_value(text) for name, text in assignments(settings.set)}
     mpp = saved_mpp if settings.mpp is None else settings.mpp
     check_mpp(mpp)
     params = settings_for(params, model).updated(changes)
-    return kind(params=params, model=model, mpp=mpp, overwrite=settings.overwrite, **own)
+    return kind(params=params, model=model, mpp=mpp, overwrite=settings.overwrite, **fields)
 
 
 def assignments(texts: Iterable[str]) -> Iterator[tuple[str, str]]:

@@ -83,8 +83,8 @@ def evaluate(
     if output:
         places = [images, masks, *(case.image.parent for case in listing.inputs)]
         scoring.write_evaluation(output, job, scored, tally.problems, places)
-    scores = [own.scores for own in scored]
-    by_class = pooled_classes(own.by_class for own in scored)
+    scores = [case.scores for case in scored]
+    by_class = pooled_classes(case.by_class for case in scored)
     if as_json:
         rows = [case.row() for case in scored]
         _print_json(mean_scores(scores), rows, by_class, tally.problems, job.settings())
@@ -111,9 +111,9 @@ def compare(
         tally.fail(problem)
     if not (agreements := list(comparison.agreements.values())):
         return 1
-    rows = [{"image": name, **own.as_dict()} for name, own in comparison.agreements.items()]
-    scores = [own.scores for own in agreements]
-    by_class = pooled_classes(own.classes for own in agreements)
+    rows = [{"image": name, **pair.as_dict()} for name, pair in comparison.agreements.items()]
+    scores = [pair.scores for pair in agreements]
+    by_class = pooled_classes(pair.classes for pair in agreements)
     others = {key: _spread(rows, key) for key in _OTHER_TITLES if any(key in row for row in rows)}
     if as_json:
         settings = {"software": software(), "mpp": mpp, "classes": dataclasses.asdict(choice)}
@@ -126,7 +126,7 @@ def compare(
             )
         _print_classes(by_class)
     say(f"{len(rows)} compared, with {second} as the reference.")
-    if any(own.size_assumed for own in agreements):
+    if any(pair.size_assumed for pair in agreements):
         say(
             "Outlines do not say how large their image is, so it was taken to end where they do. "
             "Specificity, error and kappa depend on that. Give --images to set it."
@@ -146,8 +146,8 @@ def sweep(
     scheduler: str | None,
 ) -> int:
     values = {name: parse_values(text) for name, text in assignments(vary)}
-    own = {"classes": classes.choice(), "scheduler": scheduler, "vary": values}
-    job = make_job(scoring.SweepJob, settings, model, **own)
+    fields = {"classes": classes.choice(), "scheduler": scheduler, "vary": values}
+    job = make_job(scoring.SweepJob, settings, model, **fields)
     plan, table, best = plan_sweep(job.params, values), output / "sweep.csv", output / "best.json"
     for path in (table, best):
         refuse_existing(path, overwrite=job.overwrite)
@@ -160,7 +160,8 @@ def sweep(
     index = result.best(score)
     result.write_csv(table, overwrite=job.overwrite)
     save_params(best, result.params_at(index), mpp=job.mpp, overwrite=job.overwrite)
-    at = ", ".join(f"{name}={format_value(own)}" for name, own in result.values_at(index).items())
+    chosen = result.values_at(index)
+    at = ", ".join(f"{name}={format_value(value)}" for name, value in chosen.items())
     print(f"Best {score}: {percent(result.surface(score)[index])}% at {at}")
     return tally.close(job, output)
 

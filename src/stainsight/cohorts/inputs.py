@@ -121,15 +121,15 @@ def pair_inputs(images: Path, masks: Path, output: Path | None = None) -> Listin
         nested = root != images.resolve() and root.is_relative_to(images.resolve())
         files = set(outline_files(masks, output)[0])
         inputs = [
-            own
-            for own in inputs
-            if own.image not in files or not (nested or _MASK_AFFIX.search(_stem(own.image)))
+            case
+            for case in inputs
+            if case.image not in files or not (nested or _MASK_AFFIX.search(_stem(case.image)))
         ]
     elif len(inputs) == 1 and inputs[0].image == absolute_path(images) and masks.is_file():
         return Listing([replace(inputs[0], truth=masks.absolute())])
     else:
-        inputs = [own for own in inputs if own.image != absolute_path(masks)]
-    one_file = all(own.image == absolute_path(images) for own in listing.inputs)
+        inputs = [case for case in inputs if case.image != absolute_path(masks)]
+    one_file = all(case.image == absolute_path(images) for case in listing.inputs)
     paired, problems = pair_with_truth(inputs, masks, output, name_strays=not one_file)
     return Listing(paired, list(dict.fromkeys(listing.problems + problems)), listing.skipped)
 
@@ -139,15 +139,15 @@ def pair_with_truth(
 ) -> tuple[list[Input], list[str]]:
     """The inputs that have one mask each, and a message for each other, and each stray mask."""
     files, problems = outline_files(masks, output)
-    images = {own.image for own in inputs}
+    images = {case.image for case in inputs}
     files, by_name = [path for path in files if path not in images], defaultdict(list)
     for path in files:
         for key in {_stem(path), shared_name(path)}:
             by_name[key].append(path)
-    options = [_candidates(own, by_name, masks) for own in inputs]
+    options = [_candidates(case, by_name, masks) for case in inputs]
     claims, paired = Counter(path for paths in options for path in paths), []
-    for own, paths in zip(inputs, options, strict=True):
-        subject = f"{own.image}, scan {own.scan}" if own.scan else own.image
+    for case, paths in zip(inputs, options, strict=True):
+        subject = f"{case.image}, scan {case.scan}" if case.scan else case.image
         if not paths:
             problems.append(f"{subject}: No mask in {masks} has its name.")
         elif len(paths) > 1:
@@ -155,7 +155,7 @@ def pair_with_truth(
         elif claims[paths[0]] > 1:
             problems.append(f"{subject}: Its mask is ambiguous: {paths[0]} fits another image too.")
         else:
-            paired.append(replace(own, truth=paths[0]))
+            paired.append(replace(case, truth=paths[0]))
     strays = [path for path in files if name_strays and not claims[path]]
     return paired, problems + [f"{path}: No image has its name." for path in strays]
 
@@ -208,16 +208,16 @@ def outline_files(masks: Path, output: Path | None) -> tuple[list[Path], list[st
     ], problems
 
 
-def _candidates(own: Input, by_name: dict[str, list[Path]], masks: Path) -> list[Path]:
+def _candidates(case: Input, by_name: dict[str, list[Path]], masks: Path) -> list[Path]:
     """Among masks of one name, prefer the same subfolder, then the image's whole file name."""
-    stem = _stem(own.image)
-    keys = [f"{stem}{inner}{_scan_ending(own.scan)}" for inner in ("", ".ome")] + [stem]
-    if has_suffix(own.image, (".dcm",)):  # whose files have serial numbers for names
-        keys.append(own.image.parent.name.casefold())
+    stem = _stem(case.image)
+    keys = [f"{stem}{inner}{_scan_ending(case.scan)}" for inner in ("", ".ome")] + [stem]
+    if has_suffix(case.image, (".dcm",)):  # whose files have serial numbers for names
+        keys.append(case.image.parent.name.casefold())
     paths = next((by_name[key] for key in keys if key in by_name), [])
-    folder = str(absolute_path(masks / Path(own.name).parent)).casefold()
+    folder = str(absolute_path(masks / Path(case.name).parent)).casefold()
     paths = [path for path in paths if str(path.parent).casefold() == folder] or paths
-    return [path for path in paths if path.stem.casefold() == own.image.name.casefold()] or paths
+    return [path for path in paths if path.stem.casefold() == case.image.name.casefold()] or paths
 
 
 def _stem(path: Path) -> str:

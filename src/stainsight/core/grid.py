@@ -108,7 +108,7 @@ class Grid:
     def overlaps(self, other: "Grid") -> bool:
         """Whether two grids share some of the image."""
         starts = np.maximum(self.origin, other.origin)
-        stops = [np.multiply(one.shape, one.downsample) + one.origin for one in (self, other)]
+        stops = [np.multiply(grid.shape, grid.downsample) + grid.origin for grid in (self, other)]
         return bool((np.minimum(*stops) - starts > 1e-3).all())
 
     def from_scan_origin(self) -> "Grid":

@@ -191,7 +191,11 @@ def class_figures(
     if legend.with_role("tumour") and legend.with_role("stroma"):
         tumour, stroma = (
             sum(
-                [figures[f"area_px[{one.name}]"] for one in measured if one.role == role]
+                [
+                    figures[f"area_px[{roi_class.name}]"]
+                    for roi_class in measured
+                    if roi_class.role == role
+                ]
                 or [np.nan]
             )
             for role in ("tumour", "stroma")

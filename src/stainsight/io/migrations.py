@@ -105,7 +105,9 @@ def _run_2(file: Stored) -> None:
     with suppress(StainsightError):
         listed = read_classes(str(file.path).removesuffix(".run.json") + LABELS_ENDING)
     names = [key[len("regions[") : -1] for key in result if key.startswith("regions[")]
-    legend = _legend([asdict(one) for one in listed] if listed else [{"name": n} for n in names])
+    legend = _legend(
+        [asdict(entry) for entry in listed] if listed else [{"name": n} for n in names]
+    )
     record["classes"] = legend["classes"]
     totals = {"area_px": "roi_area_px", "area_um2": "roi_area_um2", "fraction": "roi_fraction"}
     if not names:

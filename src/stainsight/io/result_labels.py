@@ -59,7 +59,9 @@ def write_labels(path: str | Path, regions: Regions, record: Mapping[str, Any]) 
     labels: list[list[int]] = [[] for _ in regions.legend]
     for label, number in regions.classes.items():
         labels[number - 1].append(label)
-    classes = [asdict(one) | {"labels": labels[k]} for k, one in enumerate(regions.legend)]
+    classes = [
+        asdict(roi_class) | {"labels": labels[k]} for k, roi_class in enumerate(regions.legend)
+    ]
     place = {"downsample": grid.downsample, "scan_origin": grid.scan_origin}
     mpp = None if grid.mpp_assumed else grid.mpp
     write_tiff(path, regions.labels, mpp, {**record, **place, "classes": classes}, overwrite=True)
@@ -75,7 +77,9 @@ def read_labels(path: str | Path) -> Regions | None:
         labels = page.asarray()
         with _checking():
             listed = record.get("classes", ())
-            classes = {int(label): k for k, one in enumerate(listed, 1) for label in one["labels"]}
+            classes = {
+                int(label): k for k, entry in enumerate(listed, 1) for label in entry["labels"]
+            }
             down, across = map(float, record["downsample"])
             top, left = map(float, record.get("scan_origin", (0, 0)))
             grid = Grid(labels.shape, (down, across), (0, 0), record["mpp"], (top, left))
@@ -97,7 +101,8 @@ def _legend(record: Mapping[str, Any]) -> Legend:
     if (listed := record.get("classes")) is None:
         return ONE_CLASS
     classes = [RoiClass(c["name"], c["colour"], c.get("role"), c.get("id", 0)) for c in listed]
-    return Legend(tuple(classes)) if all(one.id for one in classes) else as_classes(classes)
+    have_ids = all(roi_class.id for roi_class in classes)
+    return Legend(tuple(classes)) if have_ids else as_classes(classes)
 
 
 @contextmanager

@@ -76,10 +76,10 @@ def file_mpp(path: str | Path, scan: int | None = None) -> float | None:
 
 def file_stamp(path: Path) -> list[str | int]:
     """The name, size and time of change of a file, or of all that an OME-Zarr folder holds."""
-    parts = [own for own in path.rglob("*") if own.is_file()] if path.is_dir() else [path]
+    parts = [part for part in path.rglob("*") if part.is_file()] if path.is_dir() else [path]
     stats = [part.stat() for part in parts]
-    changed = max((own.st_mtime_ns for own in stats), default=0)
-    return [path.name, sum(own.st_size for own in stats), changed]
+    changed = max((stat.st_mtime_ns for stat in stats), default=0)
+    return [path.name, sum(stat.st_size for stat in stats), changed]
 
 
 def unconverted_fingerprint(path: Path) -> str | None:

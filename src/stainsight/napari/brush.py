@@ -98,7 +98,7 @@ class Brush:
         several = len(self._case.classes) > 1
         for _, layer in self._layers(*_CLASSED):
             for digit in range(1, 10):
-                choose = (lambda _, own=digit: self.choose_class(own)) if several else None
+                choose = (lambda _, digit=digit: self.choose_class(digit)) if several else None
                 layer.bind_key(str(digit), choose, overwrite=True)
             if (
                 layer.brush > 0

@@ -85,7 +85,7 @@ class ScaleBar:
         with suppress(AttributeError, KeyError, RuntimeError):
             for visual in _canvas(viewer)._viewer_overlay_to_visual[self._overlay]:
                 if not (same and "_on_unit_change" in vars(visual)):  # pint is slow
-                    visual._on_unit_change = lambda own=visual: self._renew(own)
+                    visual._on_unit_change = lambda visual=visual: self._renew(visual)
                     self._renew(visual)
 
     def _renew(self, visual: Any) -> None:

@@ -122,9 +122,9 @@ class MarkedLabels(Labels):
         self.case = None
         self.redrawn.disconnect()
         ours = [
-            own
-            for own in self.mouse_drag_callbacks
-            if "stainsight" in str(getattr(own, "__module__", ""))
+            callback
+            for callback in self.mouse_drag_callbacks
+            if "stainsight" in str(getattr(callback, "__module__", ""))
         ]
         for callback in ours:
             self.mouse_drag_callbacks.remove(callback)
@@ -210,7 +210,7 @@ class MarkedLabels(Labels):
     def _colour_table(self) -> Array:
         """RGBA for the labels from 1, which napari repeats for higher ones."""
         assert self.case is not None
-        classes = [own.colour for own in self.case.legend]
+        classes = [roi_class.colour for roi_class in self.case.legend]
         if self.kind == "tissue_edits":
             classes = [looks.TISSUE_COLOUR]
         palette = transform_color([*classes, looks.NO_CLASS_COLOUR])

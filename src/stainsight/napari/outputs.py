@@ -66,8 +66,8 @@ class Outputs:
             metadata={METADATA: {"role": role, "grid": grid}},
             **self._source.placement(grid),
         )
-        maps = [own for name, own in self.layers.items() if name not in ON_TOP]
-        below = max(viewer.layers.index(own) for own in (self._source.layer, *maps))
+        maps = [output for name, output in self.layers.items() if name not in ON_TOP]
+        below = max(viewer.layers.index(lower) for lower in (self._source.layer, *maps))
         self.layers[role] = layer
         insert_unselected(viewer, len(viewer.layers) if role in ON_TOP else below + 1, layer)
         return layer
@@ -108,7 +108,7 @@ class Outputs:
 
     def forget(self, layer: Any) -> str | None:
         """Note that a layer has left the viewer, and return its role if it was ours."""
-        role = next((name for name, own in self.layers.items() if own is layer), None)
+        role = next((name for name, output in self.layers.items() if output is layer), None)
         if role is not None:
             del self.layers[role]
             self.origins.pop(role, None)

@@ -48,7 +48,7 @@ class Review:
             layer.bind_key("Shift-N", lambda _: self.step(-1), overwrite=True)
             layer.bind_key("A", lambda _: self.accept(), overwrite=True)
             layer.bind_key("R", lambda _: self.judge(-1), overwrite=True)
-            layer.bind_key("C", lambda own: self.judge(own.brush), overwrite=True)
+            layer.bind_key("C", lambda labels: self.judge(labels.brush), overwrite=True)
 
     def select(self, region: int, *, jump: bool = True) -> None:
         """Put a region under review, and centre the view on it."""

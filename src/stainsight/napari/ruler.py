@@ -76,10 +76,10 @@ class Ruler:
         drawn = (self._case.surface, self._case.margin)
         self._lines = [(line, "") for line in drawn if line is not None]
         if measured is not None:
-            own = measured.lengths_of(region) if region else measured.reported_lengths()
+            segments = measured.lengths_of(region) if region else measured.reported_lengths()
             self._lines += [
                 (np.array([segment.start, segment.end]), f"{_TITLES.get(name, name)} {segment}")
-                for name, segment in own.items()
+                for name, segment in segments.items()
             ]
         self._paint(self._lines)
 

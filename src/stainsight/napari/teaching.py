@@ -95,7 +95,7 @@ def start_training(
     before = bench.shared.model and bench.shared.model.digest
 
     def use(model: Model | None) -> None:
-        now, unsaved = bench.shared.model, {one.digest for one in bench.shared.unsaved_models()}
+        now, unsaved = bench.shared.model, {other.digest for other in bench.shared.unsaved_models()}
         if now is not None and now.digest != before and now.digest in unsaved:
             raise StainsightError("The model was changed during training. Train again.")
         bench.shared.use_model(model)

@@ -79,7 +79,7 @@ _TUMOUR_MAPS = {
         lambda f: f.maps.tissue_classes,
         {
             "opacity": 0.55,
-            "colormap": label_colours(*(own.colour for own in TISSUE_LEGEND), "transparent"),
+            "colormap": label_colours(*(tissue.colour for tissue in TISSUE_LEGEND), "transparent"),
             "features": {"class": ["", *TISSUE_CLASSES]},
         },
         kind=Labels,
@@ -139,11 +139,11 @@ def picture(view: str, result: Result) -> Picture:
     made_from, stains = origin(view, result) or (), result.stains
     if view in _MAPS:
         assert result.found is not None
-        own = _MAPS[view]
-        data = own.pixels(result.found) if own.pixels else made_from[0]
-        data = data.copy() if own.kind is Labels else np.asarray(data, np.float32)
+        recipe = _MAPS[view]
+        data = recipe.pixels(result.found) if recipe.pixels else made_from[0]
+        data = data.copy() if recipe.kind is Labels else np.asarray(data, np.float32)
         return Picture(
-            data, result.found.maps.grid.resized(data.shape), made_from, own.style, own.kind
+            data, result.found.maps.grid.resized(data.shape), made_from, recipe.style, recipe.kind
         )
     if view == "light":
         grid = stains.source.grid.at_most(_LIGHT_PIXELS)

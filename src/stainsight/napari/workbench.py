@@ -177,7 +177,7 @@ class Workbench:
             if spare_layers and rois is not None and not (image.multiscale or rois.is_in_stroke):
                 self._spare = image, rois
             for layer in layers:
-                if not any(layer is own for own in self._spare or ()):
+                if not any(layer is spare for spare in self._spare or ()):
                     self.viewer.layers.remove(layer)
 
     def hide_spare_rois(self) -> None:
@@ -188,7 +188,7 @@ class Workbench:
     def remove_spare_layers(self) -> None:
         """Remove what `close_case` left, since no case follows."""
         spare, self._spare = self._spare or (), None
-        for layer in [own for own in reversed(spare) if own in self.viewer.layers]:
+        for layer in [layer for layer in reversed(spare) if layer in self.viewer.layers]:
             self.viewer.layers.remove(layer)
 
     def choose(self, layer: Any) -> None:
@@ -206,7 +206,9 @@ class Workbench:
         """Choose an image, and hide the others that lie in the same place, with their results."""
         rivals = [] if self.viewer.canvas.grid.enabled else self.images()
         covered = [
-            own for own in rivals if own is not layer and is_tissue(own) and overlap(own, layer)
+            rival
+            for rival in rivals
+            if rival is not layer and is_tissue(rival) and overlap(rival, layer)
         ]
         for other in covered:
             set_visible(other, False)

@@ -26,7 +26,7 @@ _TO_INDICES = np.array([[0, 1, -0.5], [1, 0, -0.5], [0, 0, 1]])
 
 def write_labels(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
     """Labels go out in the full-resolution pixels of their image, or else in their own."""
-    own = attributes["metadata"].get(METADATA, {})
+    metadata = attributes["metadata"].get(METADATA, {})
     levels = data if attributes.get("multiscale") else [data]
     finest = next((level for level in levels if level.size <= MAX_PIXELS), levels[-1])
     check_size(*finest.shape[-2:])
@@ -34,12 +34,12 @@ def write_labels(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
     while labels.ndim > 2 and len(labels) == 1:
         labels = labels[0]
     labels = as_mask(labels, "label image")
-    grid = own.get("grid") or Grid(levels[0].shape[-2:])
+    grid = metadata.get("grid") or Grid(levels[0].shape[-2:])
     outlines = Annotations(tuple(label_outlines(labels, grid.resized(labels.shape))))
-    if "legend" in own:
-        outlines = Regions(labels, grid, own["legend"], own["classes"]).annotations()
-    if "grid" in own:
-        return _write(path, outlines, grid.scan_origin, own.get("record"))
+    if "legend" in metadata:
+        outlines = Regions(labels, grid, metadata["legend"], metadata["classes"]).annotations()
+    if "grid" in metadata:
+        return _write(path, outlines, grid.scan_origin, metadata.get("record"))
     return _write(path, *_on_image(outlines, attributes))
 
 
@@ -50,7 +50,7 @@ def write_shapes(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
     edges = zip(attributes["features"].get("class", ()), attributes["edge_color"], strict=False)
     colours = {str(name): hex_colour(np.rint(255 * rgba)) for name, rgba in edges}
     outlines = Annotations(
-        tuple(replace(own, colour=colours.get(own.name)) for own in drawn.outlines)
+        tuple(replace(outline, colour=colours.get(outline.name)) for outline in drawn.outlines)
     )
     origin = attributes["metadata"].get(METADATA, {}).get("scan_origin")
     if origin is not None:  # the layer was opened over an image, and is in its pixels

@@ -17,11 +17,11 @@ def leans(evidence: Array, class_count: int, steepness: float) -> Array:
     if class_count == 1:
         return np.tanh(steepness * evidence)
     best, second = np.zeros_like(evidence[0]), np.full_like(evidence[0], -np.inf)
-    for own in evidence:
-        second, best = np.maximum(second, np.minimum(best, own)), np.maximum(best, own)
+    for plane in evidence:
+        second, best = np.maximum(second, np.minimum(best, plane)), np.maximum(best, plane)
     result = np.full((class_count, *evidence.shape[1:]), -1, np.float32)
-    for out, own in zip(result, evidence, strict=False):
-        np.tanh(steepness * (own - np.where(own == best, second, best)), out=out)
+    for out, plane in zip(result, evidence, strict=False):
+        np.tanh(steepness * (plane - np.where(plane == best, second, best)), out=out)
     result += np.tanh(steepness * evidence.max(0))
     result /= 2
     return result

@@ -143,7 +143,7 @@ def checked_against_prior(
 
 
 def fit_correction(
-    own: Examples | None,
+    current: Examples | None,
     others: Sequence[Examples],
     metric: Metric,
     class_count: int,
@@ -151,7 +151,7 @@ def fit_correction(
     trained_prior: bool,
 ) -> Correction:
     """Fit an image's own strokes, and those remembered from other images, in its metric."""
-    images = within_budget([*others, *([] if own is None else [own])], MOST_STROKE_BLOCKS)
+    images = within_budget([*others, *([] if current is None else [current])], MOST_STROKE_BLOCKS)
     marked = joined([_widened(strokes, class_count) for strokes in images])
     labels, leans = marked.labels, marked.leans.astype(np.float32)
     elsewhere = np.arange(len(labels)) < sum(map(len, images[: len(others)]))

@@ -44,8 +44,8 @@ def outlined_examples(
 ) -> Examples:
     """Draw blocks of each label. `centre` is taken off the (F, rows, columns) features."""
     blocks, labels, _ = marked_blocks(shares, _LEAST_MARKED)
-    drawn = [rng.permutation(np.flatnonzero(labels == own)) for own in range(len(shares))]
-    chosen = np.concatenate([own[:_BLOCKS_A_LABEL] for own in drawn])
+    drawn = [rng.permutation(np.flatnonzero(labels == label)) for label in range(len(shares))]
+    chosen = np.concatenate([indices[:_BLOCKS_A_LABEL] for indices in drawn])
     blocks, labels = blocks[chosen], labels[chosen]
     picked = features.reshape(len(features), -1).take(blocks, 1).T - centre
     weights = np.minimum(np.bincount(labels)[labels] / (_SLIVER * max(len(labels), 1)), 1)
@@ -64,7 +64,9 @@ def fit_classifier(images: Sequence[Examples], class_count: int, penalties: Arra
 
     x = np.concatenate([image.features for image in images], dtype=np.float32)
     y = np.concatenate([image.labels for image in images])
-    weight = np.concatenate([own.weights / np.bincount(own.labels)[own.labels] for own in images])
+    weight = np.concatenate(
+        [image.weights / np.bincount(image.labels)[image.labels] for image in images]
+    )
     taught = np.unique(y)
     weight /= len(taught) * np.bincount(y, weight)[y]
     mean, spread = x.mean(0), x.std(0) + np.float32(1e-3)
@@ -99,11 +101,11 @@ def adapted(classifier: Classifier, sample: Array) -> Classifier:
     z = ((sample - mean) / spread).astype(np.float32)
     covariance = z.T @ z / len(z) + _ADAPTATION_PENALTY * np.eye(len(mean))
     pull = (target - target.mean(1, keepdims=True)) @ z / len(z)
-    own = np.linalg.solve(covariance, pull.T).T / spread
-    own_bias = target.mean(1) - own @ mean
+    local_weights = np.linalg.solve(covariance, pull.T).T / spread
+    local_bias = target.mean(1) - local_weights @ mean
     return Classifier(
-        weights + _ADAPTATION * (own - weights),
-        bias + _ADAPTATION * (own_bias - bias),
+        weights + _ADAPTATION * (local_weights - weights),
+        bias + _ADAPTATION * (local_bias - bias),
         spread,
         classifier.exhaustive,
     )

@@ -129,7 +129,9 @@ def held_out_errors(
     folds = {group: index % _FOLDS for index, group in enumerate(dict.fromkeys(groups))}
     errors: dict[LessonRecord, float] = {}
     for fold in set(folds.values()):
-        held = [one for one, group in zip(lessons, groups, strict=True) if folds[group] == fold]
+        held = [
+            lesson for lesson, group in zip(lessons, groups, strict=True) if folds[group] == fold
+        ]
         rest = [lesson for lesson in lessons if lesson not in held]
         if len(labels_in(rest)) > 1:
             classifier = fit([lesson.examples for lesson in rest])

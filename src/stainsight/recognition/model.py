@@ -146,8 +146,12 @@ class Model:
     @property
     def report(self) -> TrainingReport | None:
         """Its error on held-out images, if it learned from the outlines of at least two."""
-        records = [one.record for one in self.lessons if one.record.held_out_error is not None]
-        errors = sorted(((one.held_out_error or 0.0, one.name) for one in records), reverse=True)
+        records = [
+            lesson.record for lesson in self.lessons if lesson.record.held_out_error is not None
+        ]
+        errors = sorted(
+            ((record.held_out_error or 0.0, record.name) for record in records), reverse=True
+        )
         by_patient = any(record.patient for record in records)
         return TrainingReport({n: error for error, n in errors}, by_patient) if errors else None
 
@@ -245,7 +249,7 @@ class Model:
         if unchanged or not trained:
             return _assemble(info, self._prior_arrays, lessons)
         unfitted = _assemble(info, {}, lessons)
-        contrast = len(labels_in([one for one in lessons if one.kind == "outlines"])) > 1
+        contrast = len(labels_in([lesson for lesson in lessons if lesson.kind == "outlines"])) > 1
         return unfitted.refit(unfitted.lessons) if contrast else unfitted
 
     def refit(self, lessons: Sequence[Lesson]) -> "Model":
@@ -272,14 +276,16 @@ class Model:
         return {n.removeprefix(prefix): a for n, a in self.arrays.items() if n.startswith(prefix)}
 
     def _with_classifier(self, lessons: list[Lesson]) -> "Model":
-        outlined, count = [one for one in lessons if one.kind == "outlines"], self._label_count
+        outlined = [lesson for lesson in lessons if lesson.kind == "outlines"]
+        count = self._label_count
         check_contrast(outlined, self.classes)
         features = outlined[0].examples.features.shape[1]
         penalties = self.feature_set.penalties(features, len(outlined))
         fit = partial(fit_classifier, class_count=count, penalties=penalties)
         judged = drop_unjudged(outlined, fit)
         judged = judged if len(labels_in(judged)) > 1 else outlined
-        classifier, errors = fit([one.examples for one in judged]), held_out_errors(judged, fit)
+        classifier = fit([lesson.examples for lesson in judged])
+        errors = held_out_errors(judged, fit)
 
         def renew(lesson: Lesson) -> Lesson:
             if lesson.kind == "outlines":

@@ -147,7 +147,7 @@ class Legend(Sequence[RoiClass]):
 
     def named(self, name: str) -> RoiClass | None:
         """The class of this name, whatever its case."""
-        return next((one for one in self if folded_name(one.name) == folded_name(name)), None)
+        return next((entry for entry in self if folded_name(entry.name) == folded_name(name)), None)
 
     def get(self, which: int | str | RoiClass) -> RoiClass:
         """A class by its number, its name, or an earlier form of it."""
@@ -191,7 +191,7 @@ class Legend(Sequence[RoiClass]):
     def only(self, class_ids: Collection[int]) -> "Legend":
         """The part that these ids stand for."""
         kept = self.successors(class_ids)
-        return replace(self, classes=tuple(one for one in self if one.id in kept))
+        return replace(self, classes=tuple(roi_class for roi_class in self if roi_class.id in kept))
 
     # Changing them
 
@@ -210,7 +210,7 @@ class Legend(Sequence[RoiClass]):
             former += (Former(old, self.number(old), old.id),)
             if "role" not in changes and (role_of(new.name) or _DENIAL.search(_words(new.name))):
                 new = replace(new, role=role_of(new.name))
-        return Legend(tuple(new if one is old else one for one in self), former)
+        return Legend(tuple(new if roi_class is old else roi_class for roi_class in self), former)
 
     def merge(self, which: int | str | RoiClass, into: int | str | RoiClass) -> "Legend":
         """With one class made part of another."""
@@ -260,7 +260,7 @@ class Legend(Sequence[RoiClass]):
         for roi_class in other:
             if known := self._known_as(roi_class.name):
                 ids[roi_class.id] = known
-        for roi_class in sorted(other, key=lambda one: one.id != other.built_in):
+        for roi_class in sorted(other, key=lambda entry: entry.id != other.built_in):
             spare = legend.successor(legend.built_in)
             if roi_class.id in ids or not spare or spare in ids.values():
                 continue
@@ -272,7 +272,7 @@ class Legend(Sequence[RoiClass]):
                 legend, ids[roi_class.id] = legend.change(DEFAULT_NAME, **looks), spare
         for roi_class in other:
             if roi_class.id not in ids:
-                taken = roi_class.colour in (one.colour for one in legend)
+                taken = roi_class.colour in (present.colour for present in legend)
                 colour = legend._spare_colour() if taken else roi_class.colour
                 legend = legend._append(replace(roi_class, colour=colour))
                 ids[roi_class.id] = legend.ids[-1]
@@ -301,7 +301,7 @@ class Legend(Sequence[RoiClass]):
         if present := self.named(name):
             return present.id
         earlier = [*self.classes, *(old.was for old in reversed(self.former))]
-        return next((self.successor(one.id) for one in earlier if _same_name(one, name)), 0)
+        return next((self.successor(entry.id) for entry in earlier if _same_name(entry, name)), 0)
 
     def _append(self, roi_class: RoiClass) -> "Legend":
         if (class_id := max((known.id for known in self._ever), default=0) + 1) > _LAST_ID:
@@ -313,7 +313,7 @@ class Legend(Sequence[RoiClass]):
 
     def _retire(self, gone: RoiClass, successor: int) -> "Legend":
         former = (*self.former, Former(gone, self.number(gone), successor))
-        return Legend(tuple(one for one in self if one is not gone), former)
+        return Legend(tuple(roi_class for roi_class in self if roi_class is not gone), former)
 
     def _spare_colour(self) -> str:
         taken = {roi_class.colour for roi_class in self}
@@ -331,7 +331,7 @@ def as_classes(classes: Iterable[str | RoiClass]) -> Legend:
     ]
     if not listed:
         raise StainsightError("There must be at least one class.")
-    listed = [replace(one, role=one.role or role_of(one.name)) for one in listed]
+    listed = [replace(entry, role=entry.role or role_of(entry.name)) for entry in listed]
     ranked = sorted(
         range(len(listed)),
         key=lambda index: (
@@ -341,7 +341,7 @@ def as_classes(classes: Iterable[str | RoiClass]) -> Legend:
         ),
     )
     ids = {index: class_id for class_id, index in enumerate(ranked, FIRST_ID)}
-    return Legend(tuple(replace(one, id=ids[index]) for index, one in enumerate(listed)))
+    return Legend(tuple(replace(entry, id=ids[index]) for index, entry in enumerate(listed)))
 
 
 def translate(values: Array, table: Mapping[int, int]) -> Array:

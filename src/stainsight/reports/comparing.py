@@ -30,8 +30,8 @@ def compare_sets(
 ) -> SetAgreement:
     """Each side is a file or a folder. `images` tell the size and scale that outlines cannot."""
     inputs = find_inputs([images]).inputs if images else []
-    by_name = {shared_name(own.image): own for own in inputs}
-    pairs, problems = _pairs(first, second, {own.image for own in inputs})
+    by_name = {shared_name(case.image): case for case in inputs}
+    pairs, problems = _pairs(first, second, {case.image for case in inputs})
     choices, agreements = choices_for_files(list(pairs.values()), choice), {}
     for name, (ours, theirs) in pairs.items():
         try:
@@ -54,9 +54,9 @@ def _pairs(
         return {shared_name(first): (first, second)}, []
     roots, problems = (first, second), list[str]()
     groups: dict[str, tuple[list[Path], list[Path]]] = defaultdict(lambda: ([], []))
-    listed = [[own for own in _files(root, problems) if own not in images] for root in roots]
+    listed = [[path for path in _files(root, problems) if path not in images] for root in roots]
     names = [[shared_name(path) for path in paths] for paths in listed]
-    recurring = {name for own in names for name in own if own.count(name) > 1}
+    recurring = {name for group in names for name in group if group.count(name) > 1}
     for side, root in enumerate(roots):
         for path, name in zip(listed[side], names[side], strict=True):
             inside = path.parent.relative_to(root.absolute()) if root.is_dir() else Path()
@@ -84,7 +84,9 @@ def _files(root: Path, problems: list[str]) -> Iterator[Path]:
         return
     files, unreadable = outline_files(root, None)
     problems += unreadable
-    exported = {(own.parent, shared_name(own)) for own in files if own.name.endswith(LABELS_ENDING)}
+    exported = {
+        (path.parent, shared_name(path)) for path in files if path.name.endswith(LABELS_ENDING)
+    }
     for path in files:
         if path.name.endswith(LABELS_ENDING) or (path.parent, shared_name(path)) not in exported:
             yield path

@@ -42,7 +42,7 @@ class Scored:
         row: dict[str, Any] = {"image": self.name, **self.scores.as_dict()}
         for name in self.by_class.classes if self.by_class else ():
             assert self.by_class is not None
-            row |= {f"{key}[{name}]": own for key, own in self.by_class[name].as_dict().items()}
+            row |= {f"{key}[{name}]": value for key, value in self.by_class[name].as_dict().items()}
         if self.status is not None:
             row |= {"status": self.status, "changed_fraction": self.changed_fraction}
         return row
@@ -50,7 +50,7 @@ class Scored:
 
 def pooled_classes(parts: Iterable[ClassScores | None]) -> ClassScores | None:
     """The pixels of all the images together, if there are several classes."""
-    several = [own for own in parts if own is not None]
+    several = [part for part in parts if part is not None]
     pooled = reduce(operator.add, several) if several else None
     return pooled if pooled and len(pooled.classes) > 1 else None
 
@@ -81,7 +81,7 @@ def html_report(
         for code, name in outcome_names(bool(by_class)).items()
     )
     worst_first = sorted(scored, key=_merit)
-    figures = "\n".join(_figure(own, picture(own.name)) for own in worst_first[:_MOST_PICTURES])
+    figures = "\n".join(_figure(case, picture(case.name)) for case in worst_first[:_MOST_PICTURES])
     rest = len(scored) - _MOST_PICTURES
     skipped = "".join(f"<li>{escape(problem)}</li>" for problem in problems)
     return f"""<!doctype html>

@@ -115,7 +115,7 @@ def cases_to_evaluate(
 ) -> tuple[EvaluateJob, Listing]:
     """Pair the images. If they or the output are a project, the job takes its stored results."""
     folders = [Folder(path) for path in (images, output) if path and path.is_dir()]
-    folder = next((own for own in folders if own.records()), None)
+    folder = next((folder for folder in folders if folder.records()), None)
     try:
         listing = pair_inputs(images, masks, output)
     except StainsightError:
@@ -128,7 +128,7 @@ def cases_to_evaluate(
     for case in cases:
         if case.name in records and case.image.exists() and records[case.name].is_from(case.image):
             relink(folder, case, records[case.name])
-    stored = {name for name, own in records.items() if own.review.saves or not only_corrected}
+    stored = {name for name, record in records.items() if record.review.saves or not only_corrected}
     job = replace(job, project=folder.path, stored=frozenset(stored))
     return job, replace(listing, inputs=cases)
 

@@ -274,7 +274,9 @@ def _from_scan_origin(outlines: list[Outline], grid: Grid) -> list[Outline]:
     top, left = grid.scan_origin
     if not (top or left):
         return outlines
-    return [replace(one, geometry=translate(one.geometry, -left, -top)) for one in outlines]
+    return [
+        replace(outline, geometry=translate(outline.geometry, -left, -top)) for outline in outlines
+    ]
 
 
 def _write_crops(

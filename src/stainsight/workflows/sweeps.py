@@ -176,11 +176,11 @@ def sweep(
 
     def run(index: Index) -> None:
         report()
-        own = plan.params_at(index)
+        settings = plan.params_at(index)
         if window is None:
-            class_map = analysis.find(own, model, **marks, progress=report).class_map
+            class_map = analysis.find(settings, model, **marks, progress=report).class_map
         else:
-            class_map = analysis.preview(window, own, model, **marks, progress=report)
+            class_map = analysis.preview(window, settings, model, **marks, progress=report)
         if masks is not None:
             masks.put(index, class_map)
         if true_marks is not None:

@@ -147,7 +147,9 @@ class Trainer:
         """The database is all that is kept of these lessons, so later ones can only correct it."""
         check_contrast(self._lessons, self._start.classes)
         arrays = fit_textons([lesson.examples for lesson in self._lessons], self._scenes)
-        records = [one.record.model_dump(mode="json", exclude={"image"}) for one in self._lessons]
+        records = [
+            lesson.record.model_dump(mode="json", exclude={"image"}) for lesson in self._lessons
+        ]
         info = self._start.info.model_copy(update={"trained_on": records})
         return Model(info, {name: read_only(array) for name, array in arrays.items()})
 

@@ -43,12 +43,12 @@ _BOOKKEEPING = re.compile(
 def parse_geojson(document: Any) -> list[Outline]:
     """A FeatureCollection, a bare array of features, one Feature or a bare geometry."""
     builder = ShapeBuilder()
-    drawn = [(own, _area(own["geometry"], builder)) for own in _features(document)]
-    drawn = [(own, area) for own, area in drawn if area.area > 0]
-    best = min((_rank(own) for own, _ in drawn), default=0)
-    drawn = [(own, area) for own, area in drawn if _rank(own) == best]
-    drawn = first_plane(drawn, [_plane(own["geometry"]) for own, _ in drawn])
-    records = [_properties(own) for own, _ in drawn]
+    drawn = [(feature, _area(feature["geometry"], builder)) for feature in _features(document)]
+    drawn = [(feature, area) for feature, area in drawn if area.area > 0]
+    best = min((_rank(feature) for feature, _ in drawn), default=0)
+    drawn = [(feature, area) for feature, area in drawn if _rank(feature) == best]
+    drawn = first_plane(drawn, [_plane(feature["geometry"]) for feature, _ in drawn])
+    records = [_properties(feature) for feature, _ in drawn]
     other_key = _telling_key(records)
     return [
         Outline(_class_name(record, other_key), area, _text(record.get("name")), _colour(record))
@@ -207,5 +207,5 @@ def _text(value: Any) -> str:
 
 def _colour(record: dict[str, Any]) -> str | None:
     stated = record.get("classification")
-    own = stated.get("color", stated.get("colorRGB")) if isinstance(stated, dict) else None
-    return hex_colour(record.get("color") if own is None else own)
+    class_colour = stated.get("color", stated.get("colorRGB")) if isinstance(stated, dict) else None
+    return hex_colour(record.get("color") if class_colour is None else class_colour)

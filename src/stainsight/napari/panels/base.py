@@ -25,10 +25,10 @@ class Panel(widgets.Container):
 
     def add(self, *parts: Any) -> None:
         """Append magicgui or Qt widgets. A control that is an attribute takes its name."""
-        for name, own in vars(self).items():
-            if isinstance(own, widgets.Widget) and not own.name:
-                label, own.name = own.label, name
-                own.label = label
+        for name, widget in vars(self).items():
+            if isinstance(widget, widgets.Widget) and not widget.name:
+                label, widget.name = widget.label, name
+                widget.label = label
         self.extend([member(part) for part in parts])
 
     def reset_choices(self, *_: Any) -> None:

@@ -58,14 +58,15 @@ class ClassList(Panel):
         """Add those of a file's classes that are new. It asks if one of them may be today's RoI."""
         present = self.bench.current().case.legend
         widened, ids = present.admit(classes)
-        new, same = [one for one in classes if ids[one.id] not in present.ids], None
+        new = [roi_class for roi_class in classes if ids[roi_class.id] not in present.ids]
+        same = None
         if (
             new
             and DEFAULT_NAME in widened.names
             and present.get(DEFAULT_NAME).id not in ids.values()
         ):
             question = f"Is one of these the class that is now called {DEFAULT_NAME}?"
-            options = ["None of them", *(one.name for one in new)]
+            options = ["None of them", *(roi_class.name for roi_class in new)]
             if (place := self.ask.option("Classes", question, options)) is None:
                 return
             same = new[place - 1] if place else None

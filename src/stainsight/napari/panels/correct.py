@@ -116,8 +116,8 @@ class CorrectPanel(Panel):
             "Each correction then improves the rest of the image.",
             self.bench.shared.use_edits_as_hints,
         )
-        for own in (self.hint_in, self.hint_out, self.make_model):
-            own.min_width = 110  # so that a class's name does not move its neighbours
+        for control in (self.hint_in, self.hint_out, self.make_model):
+            control.min_width = 110  # so that a class's name does not move its neighbours
         self.add(heading("Teach"), row(self.hint_in, self.hint_out, self.make_model), self.learn)
 
     def _add_keeping(self) -> None:
@@ -158,8 +158,8 @@ class CorrectPanel(Panel):
     def _show_tool(self) -> None:
         desk = self.bench.desk
         in_hand = desk.brush.tool if desk and desk.ruler.kind is None else None
-        for tool, own in self._tools.items():
-            own.native.setChecked(tool == in_hand)
+        for tool, control in self._tools.items():
+            control.native.setChecked(tool == in_hand)
         classes = desk.case.classes if desk else ("RoI",)
         name = classes[desk.brush.number - 1 if desk else 0][:_LONGEST_NAME].replace("&", "&&")
         self.hint_in.text = f"Hint: {name}"

@@ -33,7 +33,9 @@ class ParameterForm:
             signal.connect(lambda *_, name=name: self._apply(name))
         main = [name for name in self.controls if is_main(PARAMETERS[name])]
         self.main = labelled(*(self.controls[name] for name in main))
-        self.rest = labelled(*(own for name, own in self.controls.items() if name not in main))
+        self.rest = labelled(
+            *(control for name, control in self.controls.items() if name not in main)
+        )
         panel.follow(self._bench.changed, self._redraw)
 
     def _apply(self, name: str) -> None:

@@ -84,7 +84,7 @@ class Header(Panel):
         desk, params = self.bench.desk, self.bench.params
         roles = ["RoIs", *views.stain_views(params.stains.names), "tissue"]
         roles += views.map_views(params, self.bench.model)
-        roles += [own for own in (desk.wanted if desk else ()) if own not in roles]
+        roles += [role for role in (desk.wanted if desk else ()) if role not in roles]
         options = [(role[0].upper() + role[1:], role) for role in roles]
         offer(self.view, [("The image", ""), *options], (desk and desk.shown) or "")
 

@@ -132,8 +132,8 @@ class MeasurePanel(Panel):
 
     def _show_tool(self) -> None:
         desk = self.bench.desk
-        for kind, own in self._tools.items():
-            own.native.setChecked(desk is not None and desk.ruler.kind == kind)
+        for kind, control in self._tools.items():
+            control.native.setChecked(desk is not None and desk.ruler.kind == kind)
         show_value(self.drawn, desk is not None and desk.ruler.is_shown)
 
     def _show_summary(self) -> None:

@@ -44,7 +44,7 @@ class _Rows(QAbstractTableModel):
         order = np.argsort(columns.get(name, columns["label"]), kind="stable")
         order = order if direction == Qt.SortOrder.AscendingOrder else order[::-1]
         self.beginResetModel()
-        self.columns = {name: own[order] for name, own in columns.items()}
+        self.columns = {name: values[order] for name, values in columns.items()}
         self.endResetModel()
 
     def sort(self, column: int, order: Any) -> None:
@@ -69,7 +69,7 @@ class _Rows(QAbstractTableModel):
     ) -> Any:
         if orientation != Qt.Orientation.Horizontal or section >= len(self.columns):
             return None
-        title, tooltip = (own.format(self.unit) for own in _COLUMNS[list(self.columns)[section]])
+        title, tooltip = (text.format(self.unit) for text in _COLUMNS[list(self.columns)[section]])
         return {Qt.ItemDataRole.DisplayRole: title, Qt.ItemDataRole.ToolTipRole: tooltip}.get(role)
 
 

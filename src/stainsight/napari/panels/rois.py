@@ -69,9 +69,9 @@ class RoisPanel(Panel):
     def _redraw(self) -> None:
         desk = self.bench.desk
         shapes = [
-            (own.name, own)
-            for own in self.bench.viewer.layers
-            if isinstance(own, Shapes) and "role" not in own_metadata(own)
+            (layer.name, layer)
+            for layer in self.bench.viewer.layers
+            if isinstance(layer, Shapes) and "role" not in own_metadata(layer)
         ]
         options = [(_WHOLE, _WHOLE), (_IN_VIEW, _IN_VIEW), *shapes]
         chosen = _WHOLE

@@ -129,7 +129,11 @@ class StainsPanel(Panel):
         bench = self.bench
         show_value(self.lock, bench.shared.stains_are_locked)
         self.no_blank_field.enabled = bench.params.stains.blank_field is not None
-        marks = [(own.name, own) for own in bench.viewer.layers if isinstance(own, Points | Shapes)]
+        marks = [
+            (layer.name, layer)
+            for layer in bench.viewer.layers
+            if isinstance(layer, Points | Shapes)
+        ]
         names = bench.params.stains.names
         for index, pick in enumerate(self.picks):
             offer(pick, [("as it is", ""), *marks])
@@ -207,8 +211,8 @@ class StainsPanel(Panel):
 
         def files(stem: Path) -> list[Path]:
             return [
-                Path(f"{stem}.{own}")
-                for own in (*(n + ending for n in stains.names), "stains.json")
+                Path(f"{stem}.{suffix}")
+                for suffix in (*(n + ending for n in stains.names), "stains.json")
             ]
 
         if stem := self.ask.new_files("Export stains", ".stains.json", files):

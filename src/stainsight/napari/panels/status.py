@@ -18,8 +18,8 @@ _PRIORS = {
     "attention": "attention (the dark, cellular regions)",
 }
 _TISSUE_KEY = " ".join(
-    f'<font color="{own.colour}">■</font>&nbsp;{own.name.replace(" ", "&nbsp;")}'
-    for own in TISSUE_LEGEND
+    f'<font color="{tissue.colour}">■</font>&nbsp;{tissue.name.replace(" ", "&nbsp;")}'
+    for tissue in TISSUE_LEGEND
 )
 
 
@@ -48,7 +48,9 @@ class Status(Panel):
         self.back = button(
             "Back to reviewed", "Bring back this case as it was reviewed.", self._restore_review
         )
-        self._offers = [own for own in vars(self).values() if isinstance(own, widgets.PushButton)]
+        self._offers = [
+            part for part in vars(self).values() if isinstance(part, widgets.PushButton)
+        ]
         self.progress = widgets.ProgressBar(min=0, max=100, tooltip="What is running.")
         self.cancel = button("Cancel", "Stop what is running. Nothing is lost.", bench.jobs.cancel)
         self.cancel.max_width = 70
@@ -66,8 +68,8 @@ class Status(Panel):
         keyed = not offers and bool(self.bench.desk and self.bench.desk.shown == "tissue classes")
         for note, shown in ((self.line, not keyed), (self.key, keyed)):
             note.parentWidget().setVisible(shown)
-        for own in self._offers:
-            own.native.setVisible(any(own is offered for offered in offers))
+        for control in self._offers:
+            control.native.setVisible(any(control is offered for offered in offers))
 
     def _most_pressing(self, desk: Desk | None) -> tuple[str, list[widgets.PushButton]]:
         if desk is None:

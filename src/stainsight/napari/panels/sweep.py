@@ -178,7 +178,8 @@ class SweepPanel(Panel):
         text = ""
         if index is not None:
             values = [
-                f"{name} {format_value(own, 3)}" for name, own in result.values_at(index).items()
+                f"{name} {format_value(value, 3)}"
+                for name, value in result.values_at(index).items()
             ]
             self.bench.viewer.dims.set_axis_label(self._axes(), values)
             text = ", ".join(values)

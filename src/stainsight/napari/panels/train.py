@@ -109,7 +109,8 @@ class TrainPanel(Panel):
         self.adding.enabled = self._could_add_to(model)
         self.save.enabled = model is not None
         lessons = model.lessons if model else ()
-        offer(self.lesson, [(_describe(number, own), own) for number, own in enumerate(lessons, 1)])
+        options = [(_describe(number, lesson), lesson) for number, lesson in enumerate(lessons, 1)]
+        offer(self.lesson, options)
         self.forget.enabled = bool(lessons)
         self.report.setText(str(model.report) if model and model.report else "")
 
