@@ -1,7 +1,9 @@
-"""The commands and their help. Their work is in modules that are imported only to run one."""
+"""The commands. Each imports what it needs when it runs, so that `--help` stays quick."""
 
+import dataclasses
 import os
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -68,10 +70,8 @@ def demo(
 ) -> int:
     """Show a sample's tumour in napari. With no display, write pictures and print scores."""
     if not has_display():
-        with quick_imports():
-            from stainsight.cli import scoring
-
-        return scoring.demo(output)
+        _demo_in_files(output)
+        return 0
     with quick_imports():
         from stainsight.napari.launch import open_demo, run_viewer
 
@@ -91,9 +91,14 @@ def separate(
 ) -> int:
     """Separate the stains of each image, and write each stain as a TIFF."""
     with quick_imports():
-        from stainsight.cli import finding
+        from stainsight.cli.running import follow, make_job
+        from stainsight.cohorts.inputs import find_inputs
+        from stainsight.cohorts.jobs import SeparateJob
+        from stainsight.cohorts.runner import run_cohort
 
-    return finding.separate(inputs, output, settings, scheduler)
+    job = make_job(SeparateJob, settings, scheduler=scheduler)
+    listing = find_inputs(inputs, output)
+    return follow(listing, run_cohort(job, listing.inputs, output)).close(job, output)
 
 
 @app.command
@@ -116,12 +121,17 @@ def find(
 ) -> int:
     """Find the RoIs of each image, and write their outlines, measurements and summary.csv."""
     with quick_imports():
-        from stainsight.cli import finding
+        from stainsight.cli.running import SayOnce, follow, kept_notes, make_job
+        from stainsight.cohorts.inputs import find_inputs
+        from stainsight.project.finding import FindJob, find_cohort
+        from stainsight.project.folder import Folder
 
     extras = tuple(name.strip().lower() for text in also for name in text.split(","))
-    return finding.find(
-        inputs, output, model, settings, crops=crops, extras=extras, scheduler=scheduler
-    )
+    job = make_job(FindJob, settings, model, crops=crops, extras=extras, scheduler=scheduler)
+    listing = find_inputs(inputs, output)
+    waiting = SayOnce(f"Waiting for another run in {output} to end.")
+    tally = follow(listing, find_cohort(job, listing.inputs, Folder(output), waiting))
+    return tally.close(job, output, kept_notes(tally, job.mpp))
 
 
 @app.command
@@ -150,12 +160,36 @@ def train(
     settings: Settings = _SETTINGS,
 ) -> int:
     """Learn a model from images and their masks or annotation files."""
-    options: dict[str, object] = {"method": method, "seed": seed, "patients": patients}
-    options |= {"backbone": backbone} if backbone else {}
     with quick_imports():
-        from stainsight.cli import finding
+        from rich.console import Console
 
-    return finding.train(images, masks, output, base, classes, settings, **options)
+        from stainsight.cli import printing
+        from stainsight.cli.running import make_job, say
+        from stainsight.cohorts.folders import train_from_listing
+        from stainsight.cohorts.inputs import pair_inputs
+        from stainsight.cohorts.jobs import Job
+        from stainsight.io.atomic import refuse_existing
+
+    job = make_job(Job, settings, base)
+    refuse_existing(output, overwrite=job.overwrite)
+    listing = pair_inputs(images, masks)
+    if listing.skipped:
+        say(listing.skipped_message)
+    options: dict[str, object] = {"method": method, "seed": seed}
+    options |= {"backbone": backbone} if backbone else {}
+    with Console(stderr=True).status("Training"):
+        model = train_from_listing(
+            listing,
+            classes.choice(),
+            job.mpp,
+            patients,
+            base=job.model,
+            params=job.params,
+            **options,
+        )
+    model.save(output, overwrite=job.overwrite)
+    printing.print_model(model, output)
+    return 0
 
 
 @app.command
@@ -172,9 +206,26 @@ def learn(
 ) -> int:
     """Learn from a project's reviewed cases, and run its other cases again."""
     with quick_imports():
-        from stainsight.cli import finding
+        from rich.console import Console
+        from rich.text import Text
 
-    return finding.learn(project, base, undo)
+        from stainsight.cli import printing
+        from stainsight.cli.running import Tally, say
+        from stainsight.project.project import open_project
+        from stainsight.project.work_file import MODELS, model_path
+        from stainsight.recognition.model import load_model
+
+    opened, tally = open_project(project), Tally()
+    with Console(stderr=True).status("Learning") as status:
+        start = load_model(base) if base else None
+        act = opened.undo_learn if undo else partial(opened.learn, base=start)
+        problems = act(progress=lambda step, _: status.update(Text(step)))
+    for problem in problems:
+        tally.fail(problem)
+    if (model := opened.model) is not None:
+        printing.print_model(model, model_path(project / MODELS, model.digest))
+    say(f"The cases that are not reviewed now have {'its' if model else 'the built-in'} RoIs.")
+    return int(bool(problems))
 
 
 @app.command
@@ -192,9 +243,39 @@ def evaluate(
 ) -> int:
     """Score RoIs against ground truth. Give a folder of results to score what it holds."""
     with quick_imports():
-        from stainsight.cli import scoring
+        from stainsight.cli import printing
+        from stainsight.cli.running import follow, make_job
+        from stainsight.cohorts.runner import run_cohort
+        from stainsight.evaluation.scores import mean_scores
+        from stainsight.evaluation.truth import check_truth_files
+        from stainsight.reports import scoring
+        from stainsight.reports.report import pooled_classes, review_sentence
 
-    return scoring.evaluate(images, masks, output, model, json, classes, settings, scheduler)
+    job = make_job(
+        scoring.EvaluateJob, settings, model, classes=classes.choice(), scheduler=scheduler
+    )
+    chosen = bool(model or settings.params or settings.set or settings.mpp)
+    job, listing = scoring.cases_to_evaluate(job, images, masks, output, only_corrected=chosen)
+    check_truth_files((case.truth for case in listing.inputs), job.classes)
+    if output:
+        scoring.check_evaluation(output, job, [case.name for case in listing.inputs])
+    tally = follow(listing, run_cohort(job, listing.inputs, output and output / scoring.CASES))
+    if not (scored := scoring.scored_cases(tally.done)):
+        return 1
+    if output:
+        places = [images, masks, *(case.image.parent for case in listing.inputs)]
+        scoring.write_evaluation(output, job, scored, tally.problems, places)
+    scores = [case.scores for case in scored]
+    by_class = pooled_classes(case.by_class for case in scored)
+    if json:
+        rows = [case.row() for case in scored]
+        printing.print_json(mean_scores(scores), rows, by_class, tally.problems, job.settings())
+    else:
+        printing.print_scores(scores, merged=by_class is not None)
+        printing.print_classes(by_class)
+    stored = sum(case.status is not None for case in scored)
+    source = f"{stored} were scored as {job.project} has them." if stored else ""
+    return tally.close(job, output, [source, review_sentence(scored)])
 
 
 @app.command
@@ -212,9 +293,38 @@ def compare(
 ) -> int:
     """Compare two sets of outlines, such as those of two raters."""
     with quick_imports():
-        from stainsight.cli import scoring
+        from stainsight.cli import printing
+        from stainsight.cli.running import Tally, say
+        from stainsight.core.grid import check_mpp
+        from stainsight.evaluation.scores import mean_scores
+        from stainsight.reports.comparing import compare_sets
+        from stainsight.reports.report import pooled_classes
 
-    return scoring.compare(first, second, images, mpp, json, classes)
+    check_mpp(mpp)
+    choice, tally = classes.choice(), Tally()
+    comparison = compare_sets(first, second, choice, images, mpp)
+    for problem in comparison.problems:
+        tally.fail(problem)
+    if not (agreements := list(comparison.agreements.values())):
+        return 1
+    rows = [{"image": name, **pair.as_dict()} for name, pair in comparison.agreements.items()]
+    scores = [pair.scores for pair in agreements]
+    by_class = pooled_classes(pair.classes for pair in agreements)
+    others = printing.other_spreads(rows)
+    if json:
+        settings = {"software": software(), "mpp": mpp, "classes": dataclasses.asdict(choice)}
+        printing.print_json(mean_scores(scores) | others, rows, by_class, tally.problems, settings)
+    else:
+        printing.print_scores(scores, merged=by_class is not None)
+        printing.print_others(others, with_sd=len(rows) > 1)
+        printing.print_classes(by_class)
+    say(f"{len(rows)} compared, with {second} as the reference.")
+    if any(pair.size_assumed for pair in agreements):
+        say(
+            "Outlines do not say how large their image is, so it was taken to end where they do. "
+            "Specificity, error and kappa depend on that. Give --images to set it."
+        )
+    return int(bool(tally.problems))
 
 
 @app.command
@@ -241,9 +351,35 @@ def sweep(
 ) -> int:
     """Try several values of one or two parameters, and write their scores and the best."""
     with quick_imports():
-        from stainsight.cli import scoring
+        from stainsight.analysis.settings import format_value, save_params
+        from stainsight.cli.running import assignments, follow, make_job
+        from stainsight.cohorts.inputs import pair_inputs
+        from stainsight.cohorts.runner import run_cohort
+        from stainsight.evaluation.scores import percent
+        from stainsight.evaluation.truth import check_truth_files
+        from stainsight.io.atomic import refuse_existing
+        from stainsight.reports import scoring
+        from stainsight.workflows.sweeps import parse_values, plan_sweep
 
-    return scoring.sweep(images, masks, vary, output, score, model, classes, settings, scheduler)
+    values = {name: parse_values(text) for name, text in assignments(vary)}
+    fields = {"classes": classes.choice(), "scheduler": scheduler, "vary": values}
+    job = make_job(scoring.SweepJob, settings, model, **fields)
+    plan, table, best = plan_sweep(job.params, values), output / "sweep.csv", output / "best.json"
+    for path in (table, best):
+        refuse_existing(path, overwrite=job.overwrite)
+    listing = pair_inputs(images, masks, output)
+    check_truth_files((case.truth for case in listing.inputs), job.classes)
+    tally = follow(listing, run_cohort(job, listing.inputs, output / scoring.CASES))
+    if not tally.done:
+        return 1
+    result = scoring.merged_sweep(plan, tally.done)
+    index = result.best(score)
+    result.write_csv(table, overwrite=job.overwrite)
+    save_params(best, result.params_at(index), mpp=job.mpp, overwrite=job.overwrite)
+    chosen = result.values_at(index)
+    at = ", ".join(f"{name}={format_value(value)}" for name, value in chosen.items())
+    print(f"Best {score}: {percent(result.surface(score)[index])}% at {at}")
+    return tally.close(job, output)
 
 
 @app.command
@@ -258,3 +394,32 @@ def parameters() -> None:
 def has_display() -> bool:
     """Only on Linux can there be none."""
     return sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
+
+
+def _demo_in_files(output: Path) -> None:
+    with quick_imports():
+        import imagecodecs
+
+        from stainsight.analysis.one_call import find_rois
+        from stainsight.analysis.settings import RoiParams
+        from stainsight.cli import printing
+        from stainsight.evaluation.comparison import match_as_one
+        from stainsight.evaluation.overlay import overlay
+        from stainsight.io.atomic import write_bytes
+        from stainsight.samples import bundled as samples
+
+    shown = {
+        "carcinoma": (
+            "tumour",
+            "Tumour, by the built-in network (its training included synthetic fields)",
+        ),
+        "skin": ("attention", "Cellular regions, by attention alone (the skin has no tumour)"),
+    }
+    for name, (prior, title) in shown.items():
+        sample, picture = getattr(samples, name)(), output / f"{name}-overlay.png"
+        found = find_rois(sample.rgb, RoiParams(prior=prior), sample.mpp)
+        match = match_as_one(found, sample.truth)
+        write_bytes(picture, bytes(imagecodecs.png_encode(overlay(found, match))), overwrite=True)
+        print(f"{title}, against the {name} sample's {sample.truth_name}:")
+        printing.print_scores([match.scores()])
+        print(f"Wrote {picture}: green is a hit, red a false alarm and blue a miss.\n")

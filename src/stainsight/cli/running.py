@@ -93,6 +93,24 @@ def follow(listing: Listing, outcomes: Iterable[Outcome]) -> Tally:
     return tally
 
 
+def kept_notes(tally: Tally, mpp: float | None) -> list[str]:
+    """Results that are not simply this `find`'s."""
+    records = [outcome.record for outcome in tally.done if outcome.record]
+    waiting = [record for record in records if record.review.status != "reviewed"]
+    counts = {
+        "were reviewed, and stay as they were saved": len(records) - len(waiting),
+        "keep their corrections": sum(bool(record.review.changed_px) for record in waiting),
+        "keep the settings that learning or an earlier release gave them": sum(
+            record.renewed for record in waiting
+        ),
+        "keep the scale that they were saved with, and not --mpp. To correct it, type it in the "
+        "dock and press This scale for all": sum(
+            mpp not in (None, record.settings.get("mpp")) for record in records
+        ),
+    }
+    return [f"{count} {words}." for words, count in counts.items() if count]
+
+
 def say(line: str) -> None:
     """Tell the user something, apart from the results on standard output."""
     print(line, file=sys.stderr)
@@ -112,10 +130,10 @@ class SayOnce:
 class _CompileNotice(event.Listener):
     _notice = SayOnce("Compiling for this computer. That takes some seconds, the first time only.")
 
-    def on_start(self, happening: Any) -> None:
+    def on_start(self, happening: event.Event) -> None:
         self._notice()
 
-    def on_end(self, happening: Any) -> None:
+    def on_end(self, happening: event.Event) -> None:
         pass
 
 
