@@ -9,7 +9,7 @@ from making import deepest, dice, disc
 import stainsight as ss
 from stainsight.analysis import layout, tiles
 from stainsight.core.cache import BoundedCache
-from stainsight.workflows import mask_stack
+from stainsight.workflows import sweeps
 
 
 @pytest.fixture(scope="module")
@@ -139,7 +139,7 @@ def test_an_image_that_a_model_must_enlarge_goes_through_tiles(big, stroma_model
 def test_a_sweep_too_large_to_hold_is_kept_compressed(field, monkeypatch):
     vary = {"threshold": [0.3, 0.6], "smoothing": [0, 4, 8]}
     plain = ss.sweep(field.rgb, vary, mpp=0.5).masks
-    monkeypatch.setattr(mask_stack, "LARGEST_PLAIN_STACK", 0)
+    monkeypatch.setattr(sweeps, "LARGEST_PLAIN_STACK", 0)
     lazy = ss.sweep(field.rgb, vary, mpp=0.5).masks
     assert not isinstance(lazy, np.ndarray)
     np.testing.assert_array_equal(np.asarray(lazy), plain)

@@ -12,8 +12,8 @@ from making import ROOT, ome_zarr, save
 
 import stainsight as ss
 from stainsight.cli import main
+from stainsight.cohorts.folders import patients_of
 from stainsight.cohorts.inputs import Input, find_inputs, pair_inputs
-from stainsight.cohorts.patients import patients_of
 from stainsight.io.formats import ANNOTATION_SUFFIXES, IMAGE_SUFFIXES
 
 

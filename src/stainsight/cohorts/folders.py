@@ -1,14 +1,16 @@
 """Training from folders, with one image in memory at a time."""
 
+import unicodedata
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from stainsight.cohorts.inputs import Input, Listing, pair_inputs
-from stainsight.cohorts.patients import patients_of
-from stainsight.core.errors import StainsightError
+from stainsight.core.errors import StainsightError, naming
 from stainsight.evaluation.truth import check_truth_files
 from stainsight.io.slide_files import file_mpp
+from stainsight.io.tables import read_columns
 from stainsight.recognition.model import Model
 from stainsight.regions.choice import ClassChoice
 from stainsight.workflows.training import train
@@ -78,6 +80,30 @@ def train_from_listing(
         patients=None if patients is None else patients_of(cases, patients),
         **options,
     )
+
+
+def patients_of(cases: Sequence[Input], table: str | Path) -> list[str]:
+    """Each case's patient, from a table that names images with or without their extension."""
+    with naming(table):
+        patients, spellings = defaultdict(set), dict[str, str]()
+        for image, patient in read_columns(table, ("image", "patient")):
+            if key := _matched(patient):  # p01 must not be held out from P01
+                patients[_matched(image)].add(spellings.setdefault(key, patient.strip()))
+        return [_patient(case, patients) for case in cases]
+
+
+def _patient(case: Input, patients: dict[str, set[str]]) -> str:
+    spellings = case.name + case.image.suffix, case.name, case.image.name, case.image.stem
+    found = next((patients[key] for key in map(_matched, spellings) if key in patients), set())
+    if len(found) != 1:
+        listed = " and ".join(sorted(found)) or "no patient"
+        raise StainsightError(f"It gives {listed} for {case.image.name}. Each image needs one.")
+    return next(iter(found))
+
+
+def _matched(name: str) -> str:
+    """Capitals do not count, nor the way that a system writes accents and folders."""
+    return unicodedata.normalize("NFKC", name).strip().replace("\\", "/").casefold()
 
 
 def _pair_name(case: Input) -> str:

@@ -2,18 +2,18 @@
 
 import os
 import re
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from stainsight.cohorts.walking import list_files
 from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError
 from stainsight.core.grid import Grid
 from stainsight.core.image import Slide
 from stainsight.io.companions import companion_files
+from stainsight.io.decoders.ome_zarr import is_zarr
 from stainsight.io.formats import (
     IMAGE_SUFFIXES,
     JSON_SUFFIXES,
@@ -92,7 +92,7 @@ def find_inputs(paths: Sequence[Path], output: Path | None = None) -> Listing:
     found: dict[Path, Path] = {}
     problems, skipped = [], []
     for given in paths:
-        files, unreadable = list_files(given, output)
+        files, unreadable = _list_files(given, output)
         problems += unreadable
         for path in files:
             if path == given or _is_image(path):
@@ -165,6 +165,39 @@ def shared_name(path: Path) -> str:
     return _MASK_AFFIX.sub("", _stem(path))
 
 
+def _list_files(given: Path, output: Path | None) -> tuple[list[Path], list[str]]:
+    """The files at or under a path, sorted, and a message for whatever cannot be listed.
+
+    Links are followed, to each folder once. An OME-Zarr folder counts as a file. Hidden files, the
+    `output` folder, our crops and the data folders of MIRAX slides are left out.
+    """
+    if not given.exists():
+        raise StainsightError(f"{given}: There is no such file or folder.")
+    files, problems, waiting = [], [], deque([given])
+    seen = {output.resolve()} - {given.resolve()} if output else set()
+    while waiting:
+        path = waiting.popleft()
+        try:
+            if not path.exists():
+                problems.append(f"{path}: This link leads nowhere.")
+            elif not path.is_dir() or is_zarr(path):
+                files.append(path)
+            elif path.resolve() not in seen:
+                seen.add(path.resolve())
+                for child in sorted(filter(_is_listed, path.iterdir())):
+                    # Links wait, so that a folder that is also linked to keeps its own name.
+                    (waiting.append if child.is_symlink() else waiting.appendleft)(child)
+        except OSError as error:
+            problems.append(f"{path}: Cannot read: {error.strerror}.")
+    return sorted(files), sorted(problems)
+
+
+def _is_listed(path: Path) -> bool:
+    if path.name.startswith((".", "__MACOSX")):
+        return False
+    return not (path.name.endswith(".crops") or Path(f"{path}.mrxs").exists())
+
+
 def _is_image(path: Path) -> bool:
     ours = _OUR_LABELS.search(path.name) or _OUR_OTHER_OUTPUT.search(path.name)
     return path.is_dir() or (has_suffix(path, IMAGE_SUFFIXES) and not ours)  # a folder is OME-Zarr
@@ -200,7 +233,7 @@ def _scan_ending(scan: int | None) -> str:
 
 def outline_files(masks: Path, output: Path | None) -> tuple[list[Path], list[str]]:
     """The masks and annotation files in a folder, and a message for what cannot be read."""
-    files, problems = list_files(masks, output)
+    files, problems = _list_files(masks, output)
     if files != [masks]:
         files = [path for path in files if has_suffix(path, TRUTH_SUFFIXES)]
     return [

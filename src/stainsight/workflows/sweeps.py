@@ -8,6 +8,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+import imagecodecs
 import numpy as np
 
 from stainsight.analysis.analysis import Analysis, settings_for
@@ -22,9 +23,9 @@ from stainsight.evaluation.scores import SCORE_NAMES, Scores, count_pixels, mean
 from stainsight.io.tables import write_table
 from stainsight.recognition.model import Model
 from stainsight.regions.truth import truth_marks
-from stainsight.workflows.mask_stack import MaskStack
 
 MAX_SWEEP_POINTS = 10_000
+LARGEST_PLAIN_STACK = 2**28
 _AFTER_THE_SCORE = ("threshold", "min_area", "fill_holes")
 
 Index = tuple[int, ...]
@@ -100,6 +101,37 @@ class Sweep:
         write_table(path, [*self.vary, *SCORE_NAMES], self.rows(), record, overwrite=overwrite)
 
 
+class _MaskStack:
+    """A uint8 class map for each index of `points`, compressed if there are too many to hold."""
+
+    def __init__(self, points: tuple[int, ...], plane: tuple[int, int]) -> None:
+        self._points, self._plane = points, plane
+        fits = math.prod((*points, *plane)) <= LARGEST_PLAIN_STACK
+        self._plain = np.empty((*points, *plane), np.uint8) if fits else None
+        self._packed: dict[tuple[int, ...], bytes] = {}
+
+    def put(self, index: tuple[int, ...], class_map: Array) -> None:
+        """Keep one plane. Threads may do so side by side."""
+        if self._plain is not None:
+            self._plain[index] = class_map
+        else:
+            self._packed[index] = bytes(imagecodecs.zstd_encode(class_map.tobytes(), 1))
+
+    def array(self) -> Any:
+        """Every plane, as a numpy array or a lazy one."""
+        if self._plain is not None:
+            return self._plain
+        import dask.array  # slow to import
+
+        chunks = (*((1,) * count for count in self._points), *((side,) for side in self._plane))
+        meta = np.empty((0,) * len(chunks), np.uint8)
+        return dask.array.map_blocks(self._unpacked, chunks=chunks, meta=meta)
+
+    def _unpacked(self, block_id: tuple[int, ...]) -> Array:
+        plane = np.frombuffer(imagecodecs.zstd_decode(self._packed[block_id[:-2]]), np.uint8)
+        return plane.reshape(*[1] * len(self._points), *self._plane)
+
+
 def sweep(
     image: Any,
     vary: Mapping[str, Sequence[Any]],
@@ -165,7 +197,7 @@ def sweep(
         )
         true_marks = np.ascontiguousarray(whole[part])
     class_count = 1 if true_marks is None else int(true_marks.max())
-    masks = MaskStack(plan.shape, grid.shape) if keep_masks else None
+    masks = _MaskStack(plan.shape, grid.shape) if keep_masks else None
     scores: dict[Index, list[Scores]] = {}
     finished: list[Index] = []
 
