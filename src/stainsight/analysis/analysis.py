@@ -4,7 +4,6 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from stainsight.core.arrays import Array, as_hints, read_only
 from stainsight.core.cache import Progress, StageCache
 from stainsight.core.errors import StainsightError
 from stainsight.core.grid import Grid, Window
-from stainsight.core.image import as_image, same_image
+from stainsight.core.image import Slide, as_image, same_image
 from stainsight.recognition.hints import Correction
 from stainsight.recognition.model import Model
 from stainsight.regions.classes import RoiClass
@@ -69,7 +68,9 @@ class Analysis:
         If the image is not in colour, or no microscope has that scale.
     """
 
-    def __init__(self, rgb: Any, mpp: float | None = None, *, scheduler: str | None = None) -> None:
+    def __init__(
+        self, rgb: Array | Slide, mpp: float | None = None, *, scheduler: str | None = None
+    ) -> None:
         self.image = as_image(rgb)
         mpp = self.image.mpp if mpp is None else mpp
         self.grid, self._full = self.image.result_grid(mpp), replace(self.image.grid, image_mpp=mpp)

@@ -87,11 +87,11 @@ class RoiParams(RegionParams):
         return getattr(getattr(self, group) if group else self, field)
 
     @property
-    def of_maps(self) -> tuple[Any, ...]:
+    def of_maps(self) -> tuple[object, ...]:
         """The values that the maps depend on. The others only turn a score into regions."""
         return tuple(value for name, value in self if name not in RegionParams.model_fields)
 
-    def updated(self, changes: Mapping[str, Any]) -> Self:
+    def updated(self, changes: Mapping[str, object]) -> Self:
         """A validated copy with parameters changed by dotted name."""
         values = self.model_dump()
         for name, value in changes.items():
@@ -132,7 +132,7 @@ def stage_rank(name: str) -> int:
     return order.index(stage) if stage in order else len(order)
 
 
-def parse_value(text: str) -> Any:
+def parse_value(text: str) -> object:
     """A parameter as typed: nothing or `auto`, a word, number or image file, or lists with `;`."""
     if has_suffix(text.strip(), IMAGE_SUFFIXES):
         return text.strip()
@@ -142,7 +142,7 @@ def parse_value(text: str) -> Any:
     return None if rows[0] in ([], ["auto"]) else rows[0] if len(rows[0]) > 1 else rows[0][0]
 
 
-def format_value(value: Any, digits: int = 6) -> str:
+def format_value(value: object, digits: int = 6) -> str:
     """A parameter in the form that `parse_value` reads."""
     if isinstance(value, tuple):
         return ("; " if isinstance(value[0], tuple) else ", ").join(

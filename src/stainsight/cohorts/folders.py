@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from stainsight.cohorts.inputs import Input, Listing, pair_inputs
+from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError, naming
+from stainsight.core.grid import Grid
 from stainsight.evaluation.truth import check_truth_files
 from stainsight.io.slide_files import file_mpp
 from stainsight.io.tables import read_columns
@@ -68,7 +70,7 @@ def train_from_listing(
         raise StainsightError(" ".join(listing.problems[:_MOST_PROBLEMS]))
     check_truth_files((case.truth for case in cases), choice)
 
-    def truth(case: Input) -> Any:
+    def truth(case: Input) -> Callable[[Grid], Array]:
         return lambda grid: choice.marks(case.read_truth(grid), grid)
 
     return train(
@@ -115,7 +117,7 @@ def _pair_name(case: Input) -> str:
 class Loaded(Sequence[Any]):
     """A sequence that loads each item when it is asked for, and keeps none."""
 
-    def __init__(self, cases: Sequence[Any], load: Callable[[Any], Any]) -> None:
+    def __init__(self, cases: Sequence[Input], load: Callable[[Input], object]) -> None:
         self._cases, self._load = cases, load
 
     def __len__(self) -> int:

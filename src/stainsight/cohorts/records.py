@@ -93,7 +93,7 @@ class Record(BaseModel, frozen=True):
                 changed.append(ending)
         return missing, changed
 
-    def differences(self, settings: Mapping[str, Any]) -> list[str]:
+    def differences(self, settings: Mapping[str, object]) -> list[str]:
         """The settings that were otherwise. One that did not exist then is not compared."""
         ours, theirs = _flattened(self.settings), _flattened(json.loads(json.dumps(settings)))
         shared = [name for name in ours if name in theirs and name != "software"]

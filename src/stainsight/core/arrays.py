@@ -35,7 +35,7 @@ def check_size(height: int, width: int) -> None:
         )
 
 
-def as_rgb(image: Any) -> Array:
+def as_rgb(image: ArrayLike) -> Array:
     """Return a read-only view of `to_rgb`, refusing a grey picture that is stored as RGB."""
     rgb = to_rgb(image)
     step = 1 + int((rgb.size / 3000) ** 0.5)
@@ -46,7 +46,7 @@ def as_rgb(image: Any) -> Array:
     return read_only(rgb.view())
 
 
-def to_rgb(image: Any, white: float | None = None) -> Array:
+def to_rgb(image: ArrayLike, white: float | None = None) -> Array:
     """Return any colour image as C-ordered (H, W, 3) uint8, copying only if need be.
 
     Takes RGB or RGBA, interleaved or planar, eager or lazy, of any bit depth. Transparent pixels

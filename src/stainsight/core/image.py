@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from stainsight.core.arrays import Array, as_rgb, check_size, to_rgb, white_level
 from stainsight.core.errors import StainsightError
@@ -53,7 +54,7 @@ class LazyImage:
         check_size(*size)
         return self.read(*box)[*rest, *keys[2:]]
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.asarray(self[:], dtype)
 
     def to_dask(self) -> Any:
@@ -201,10 +202,10 @@ class Slide:
         elif max(level.shape[:2]) > _MIDDLE:
             yield level[:]
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.asarray(self.stored[0], dtype)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         """A worker on a cluster opens the file for itself."""
         return (Slide, (self._sources, self.mpp)) if self.reopen is None else (self.reopen, ())
 
@@ -228,7 +229,7 @@ class ArrayImage(Slide):
     def _excerpts(self) -> Iterator[Array]:
         yield self._rgb[:: 1 + self.shape[0] // 256]
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return ArrayImage, (self._rgb,)
 
 
@@ -237,6 +238,6 @@ def same_image(first: str, second: str) -> bool:
     return bool(first and second) and (first.startswith(second) or second.startswith(first))
 
 
-def as_image(image: Any) -> Slide:
+def as_image(image: ArrayLike | Slide) -> Slide:
     """A slide as it is, and any colour array as a slide with one level."""
     return image if isinstance(image, Slide) else ArrayImage(as_rgb(image))

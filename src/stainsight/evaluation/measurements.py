@@ -11,6 +11,7 @@ from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError
 from stainsight.core.threads import map_threads
 from stainsight.evaluation import distances
+from stainsight.evaluation.distances import Line
 from stainsight.evaluation.html_tables import html_table
 from stainsight.regions.classes import Legend
 from stainsight.regions.contours import Contours
@@ -112,7 +113,11 @@ class Measurements:
 
 
 def measure(
-    found: Found, labels: Array | None = None, *, surface: Any = None, margin: Any = None
+    found: Found,
+    labels: Array | None = None,
+    *,
+    surface: Line | None = None,
+    margin: Line | None = None,
 ) -> Measurements:
     """Measure each region, each class and the whole image.
 
@@ -239,7 +244,7 @@ def _mean_maps(found: Found, runs: Runs) -> dict[str, Array]:
     return dict(zip(planes, map_threads(runs.means, list(planes.values())), strict=True))
 
 
-def _checked_labels(found: Found, labels: Any) -> Array:
+def _checked_labels(found: Found, labels: Array | None) -> Array:
     if labels is None:
         return found.labels
     labels, shape = np.asarray(labels), found.grid.shape
@@ -249,7 +254,7 @@ def _checked_labels(found: Found, labels: Any) -> Array:
 
 
 def _segments(
-    shapes: distances.Shapes, found: Found, surface: Any, margin: Any
+    shapes: distances.Shapes, found: Found, surface: Line | None, margin: Line | None
 ) -> tuple[dict[str, Array], dict[str, Array]]:
     """Each length's ends, and for those that can be lower bounds, which ones are."""
     tissue, bounds = found.maps.tissue, {}

@@ -53,7 +53,7 @@ class Regions:
         return Annotations(tuple(self.outlines()))
 
 
-def write_labels(path: str | Path, regions: Regions, record: Mapping[str, Any]) -> None:
+def write_labels(path: str | Path, regions: Regions, record: Mapping[str, object]) -> None:
     """Write the labels. The record gains the grid, and each class with the labels that have it."""
     grid = regions.grid
     labels: list[list[int]] = [[] for _ in regions.legend]

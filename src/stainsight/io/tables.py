@@ -40,7 +40,7 @@ def write_table(
     write_text(path, text.getvalue(), overwrite=overwrite)
 
 
-def settings_cell(settings: Mapping[str, Any] | None) -> str:
+def settings_cell(settings: Mapping[str, object] | None) -> str:
     """Settings as a table's last column holds them."""
     return json.dumps(settings) if settings else ""
 
@@ -95,7 +95,7 @@ def _opened(path: str | Path) -> Iterator[io.StringIO]:
         raise StainsightError(f"{path}: It is no table. Save it as CSV in UTF-8.") from error
 
 
-def _cell(value: Any) -> Any:
+def _cell(value: object) -> object:
     if isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS):
         return f"'{value}"
     if isinstance(value, float):

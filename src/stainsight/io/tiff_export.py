@@ -4,7 +4,6 @@ import json
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tifffile
@@ -16,11 +15,16 @@ from stainsight.io.atomic import writing
 from stainsight.io.versioned import software
 
 _TILE = 512
-_DEFLATE: dict[str, Any] = {"compression": "zlib", "compressionargs": {"level": 1}}
+_DEFLATE: dict[str, object] = {"compression": "zlib", "compressionargs": {"level": 1}}
 
 
 def write_tiff(
-    path: str | Path, image: Array, mpp: float | None, record: Mapping[str, Any], *, overwrite: bool
+    path: str | Path,
+    image: Array,
+    mpp: float | None,
+    record: Mapping[str, object],
+    *,
+    overwrite: bool,
 ) -> None:
     """Write one plane or RGB image, with its scale and what made it."""
     # Floating-point concentrations hardly compress.
@@ -42,14 +46,14 @@ def write_pyramid(
     levels: Sequence[Array | LazyImage],
     name: str,
     mpp: float | None,
-    record: Mapping[str, Any],
+    record: Mapping[str, object],
     *,
     overwrite: bool,
 ) -> None:
     """Write lazy levels as OME-TIFF, a row of tiles at a time."""
     description = json.dumps(record)
     identity = str(uuid.uuid5(uuid.NAMESPACE_OID, name + description))  # a rerun gives equal bytes
-    metadata: dict[str, Any] = {"Name": name, "Description": description, "UUID": identity}
+    metadata: dict[str, object] = {"Name": name, "Description": description, "UUID": identity}
     if mpp:
         metadata |= {"PhysicalSizeX": mpp, "PhysicalSizeY": mpp}
     with (
@@ -79,5 +83,5 @@ def _tiles(level: Array | LazyImage) -> Iterator[Array]:
         yield from map_threads(lambda box: np.ascontiguousarray(level[box]), boxes)
 
 
-def _resolution(mpp: float | None) -> dict[str, Any]:
+def _resolution(mpp: float | None) -> dict[str, object]:
     return {"resolution": (1e4 / mpp, 1e4 / mpp), "resolutionunit": "CENTIMETER"} if mpp else {}

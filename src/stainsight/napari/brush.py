@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
+from napari import Viewer
+from napari.utils.events import Event
 from psygnal import Signal
 
 from stainsight.napari.marked_labels import MarkedLabels
@@ -38,7 +39,7 @@ class Brush:
 
     changed = Signal()
 
-    def __init__(self, case: Case, outputs: Outputs, viewer: Callable[[], Any]) -> None:
+    def __init__(self, case: Case, outputs: Outputs, viewer: Callable[[], Viewer]) -> None:
         self._case, self._outputs, self._viewer = case, outputs, viewer
         self._number = 1
         self._awaited: Tool | None = None  # its layer is on its way
@@ -107,7 +108,7 @@ class Brush:
             ):
                 layer.brush = self.number
 
-    def _label_chosen(self, event: Any) -> None:
+    def _label_chosen(self, event: Event) -> None:
         """napari's own picker and label box choose a class too."""
         layer = event.source
         if layer.brush > 0 and layer.brush != self.number:

@@ -4,6 +4,9 @@ from contextlib import suppress
 from typing import Any
 
 import pint
+from napari import Viewer
+from napari.layers import Labels, Layer
+from qtpy.QtWidgets import QWidget
 
 _PLAIN = "gl_FragColor = $color_transform($get_data(texcoord));"
 # A pixel is on an outline if another label lies two screen pixels away, so outlines keep their
@@ -19,7 +22,7 @@ _OUTLINED = """
 """
 
 
-def draw_as_outlines(viewer: Any, layer: Any) -> None:
+def draw_as_outlines(viewer: Viewer, layer: Labels) -> None:
     """Draw a Labels layer that is in the viewer as outlines with a faint fill."""
 
     def rewrite() -> None:
@@ -33,7 +36,7 @@ def draw_as_outlines(viewer: Any, layer: Any) -> None:
     layer.events.set_data.connect(rewrite, position="last")
 
 
-def insert_unselected(viewer: Any, index: int, layer: Any) -> None:
+def insert_unselected(viewer: Viewer, index: int, layer: Layer) -> None:
     """Add a layer, and leave the user on the one that they have in hand."""
     layers = viewer.layers
     usual, layers._activate_on_insert = layers._activate_on_insert, False
@@ -43,7 +46,7 @@ def insert_unselected(viewer: Any, index: int, layer: Any) -> None:
         layers._activate_on_insert = usual
 
 
-def take_gl_context(viewer: Any) -> None:
+def take_gl_context(viewer: Viewer) -> None:
     """napari frees a layer's textures in whichever OpenGL context Qt used last.
 
     On Mesa that crashes the next draw, as when a layer is deleted with the brush in hand.
@@ -52,13 +55,13 @@ def take_gl_context(viewer: Any) -> None:
         _canvas(viewer).native.makeCurrent()
 
 
-def focus_canvas(viewer: Any) -> None:
+def focus_canvas(viewer: Viewer) -> None:
     """Send the keys to the canvas, whatever box was typed in last."""
     with suppress(AttributeError, RuntimeError):
         _canvas(viewer).native.setFocus()
 
 
-def drop_area(viewer: Any) -> Any:
+def drop_area(viewer: Viewer) -> QWidget | None:
     """The widget that takes the files that are dropped on the canvas; None with no window."""
     with suppress(AttributeError, RuntimeError):
         return viewer.window._qt_viewer
@@ -72,12 +75,12 @@ class ScaleBar:
     no longer lie on it.
     """
 
-    def __init__(self, viewer: Any) -> None:
+    def __init__(self, viewer: Viewer) -> None:
         self._overlay = viewer.canvas.overlays.scale_bar
         self._length: float | None = None
         self._offered = False
 
-    def calibrate(self, viewer: Any, length: float | None) -> None:
+    def calibrate(self, viewer: Viewer, length: float | None) -> None:
         """`length` is the µm in one unit of the world; None leaves the bar as napari has it."""
         same, self._length = length == self._length, length
         if length is not None and not self._offered:
@@ -96,5 +99,5 @@ class ScaleBar:
             visual._on_size_or_zoom_change()
 
 
-def _canvas(viewer: Any) -> Any:
+def _canvas(viewer: Viewer) -> Any:
     return viewer.window._qt_viewer.canvas

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from napari.layers import Labels
+from napari import Viewer
+from napari.layers import Labels, Layer
 from psygnal import Signal
 
 from stainsight.core.cache import Progress
@@ -56,7 +57,9 @@ class Desk:
     opened = Signal(object)  # a work file, with the model that it holds
     outdated = Signal()  # the settings have changed since the last run
 
-    def __init__(self, case: Case, source: Source, viewer: Callable[[], Any], jobs: Jobs) -> None:
+    def __init__(
+        self, case: Case, source: Source, viewer: Callable[[], Viewer], jobs: Jobs
+    ) -> None:
         self.case, self.source, self.shape = case, source, source.shape
         self._viewer, self._jobs = viewer, jobs
         self.outputs = Outputs(source, viewer)
@@ -266,7 +269,7 @@ class Desk:
             self._jobs.keep(lambda: self.case.discard(path))
             self.look_for_unsaved_work()
 
-    def forget(self, layer: Any) -> None:
+    def forget(self, layer: Layer) -> None:
         """Note that a layer has left the viewer. Its marks stay in the case."""
         if (role := self.outputs.forget(layer)) is not None:
             self.wanted.pop(role, None)

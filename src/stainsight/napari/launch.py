@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import napari
+from napari import Viewer
 
 from stainsight.analysis.settings import RoiParams
 from stainsight.core.errors import StainsightError
@@ -11,6 +12,7 @@ from stainsight.io.decoders.ome_zarr import is_zarr
 from stainsight.napari import sample_layers
 from stainsight.napari.jobs import tell
 from stainsight.napari.reader import LayerData, image_layers
+from stainsight.napari.widgets import Dock
 from stainsight.napari.workbench import workbench
 from stainsight.project.project import Project, open_project, project_of, usual_results_folder
 from stainsight.recognition.model import load_model
@@ -18,7 +20,9 @@ from stainsight.recognition.model import load_model
 PLUGIN = "napari-stainsight"
 
 
-def open_viewer(path: Path | None = None, viewer: Any = None, **options: Any) -> tuple[Any, Any]:
+def open_viewer(
+    path: Path | None = None, viewer: Viewer | None = None, **options: Any
+) -> tuple[Viewer, Dock]:
     """The viewer and its dock: on a file, on a folder as a project, or on the skin sample.
 
     `options` are those of `stainsight view`, for a folder. Bad input opens no window.
@@ -39,7 +43,7 @@ def open_viewer(path: Path | None = None, viewer: Any = None, **options: Any) ->
     return viewer, dock
 
 
-def open_demo(viewer: Any = None) -> tuple[Any, Any]:
+def open_demo(viewer: Viewer | None = None) -> tuple[Viewer, Dock]:
     """The viewer and its dock, with the first click on the synthetic carcinoma."""
     viewer, dock = _docked(viewer, sample_layers.carcinoma())
     dock.open_tab("RoIs")
@@ -48,13 +52,13 @@ def open_demo(viewer: Any = None) -> tuple[Any, Any]:
     return viewer, dock
 
 
-def run_viewer(viewer: Any) -> None:
+def run_viewer(viewer: Viewer) -> None:
     """Bring the viewer to the front, and wait until it is closed."""
     viewer.window.activate()
     napari.run()
 
 
-def _docked(viewer: Any, layers: list[LayerData]) -> tuple[Any, Any]:
+def _docked(viewer: Viewer, layers: list[LayerData]) -> tuple[Viewer, Dock]:
     viewer = viewer or napari.Viewer(title="napari stainsight")
     for data, style, kind in layers:
         getattr(viewer, f"add_{kind}")(data, **style)

@@ -5,8 +5,6 @@ Here the tools write marks, and undo steps through the case's log. napari tells 
 over pixels that already have its label, so three of its private hooks are overridden to see them.
 """
 
-from typing import Any
-
 import numpy as np
 from napari.layers import Labels
 from napari.utils.colormaps.standardize_color import transform_color
@@ -34,7 +32,7 @@ class MarkedLabels(Labels):
     data: Array
     selected_label: int
 
-    def __init__(self, case: Case, kind: MarkKind, jobs: Jobs, depth: int, **style: Any) -> None:
+    def __init__(self, case: Case, kind: MarkKind, jobs: Jobs, depth: int, **style: object) -> None:
         self.case: Case | None = case
         self.kind, self._jobs, self._lead = kind, jobs, (None,) * depth
         self.drawing = blank(case, kind)
@@ -112,7 +110,7 @@ class MarkedLabels(Labels):
         self._mark(written, self.drawing.meaning(self.labels))
         return case.end_stroke()
 
-    def refresh(self, *args: Any, extent: bool = True, **kwargs: Any) -> None:
+    def refresh(self, *args: object, extent: bool = True, **kwargs: object) -> None:
         self.is_suspect |= extent and not args  # napari's own calls pass an event, or no extent
         super().refresh(*args, extent=extent, **kwargs)
 
@@ -152,7 +150,12 @@ class MarkedLabels(Labels):
             self.case.redo()
 
     def _paint_region_with_mask(
-        self, slice_key: tuple[slice, ...], mask: Array, new_label: int, *args: Any, **kwargs: Any
+        self,
+        slice_key: tuple[slice, ...],
+        mask: Array,
+        new_label: int,
+        *args: object,
+        **kwargs: object,
     ) -> None:
         window = (slice_key[-2], slice_key[-1])
         before = self.labels[window].copy()
@@ -166,7 +169,9 @@ class MarkedLabels(Labels):
         if not with_stroke:
             self._commit_staged_history()
 
-    def data_setitem(self, indices: tuple[Array, ...], value: Any, refresh: bool = True) -> None:
+    def data_setitem(
+        self, indices: tuple[Array, ...], value: Array | int, refresh: bool = True
+    ) -> None:
         if self.case is None:
             super().data_setitem(indices, value, refresh)
             return

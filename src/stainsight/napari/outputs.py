@@ -1,10 +1,10 @@
 """The layers that show one image's results: made once, then updated in place."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from napari.layers import Labels
+from napari import Viewer
+from napari.layers import Labels, Layer
 
 from stainsight.core.grid import Grid
 from stainsight.core.image import LazyImage
@@ -17,7 +17,7 @@ from stainsight.napari.views import Picture
 ON_TOP = ("RoIs", "hints", "sweep", "measures")
 
 
-def set_visible(layer: Any, visible: bool) -> None:
+def set_visible(layer: Layer, visible: bool) -> None:
     """Setting the value that a layer has would make napari redraw it, and put its tool down."""
     if layer.visible != visible:
         layer.visible = visible
@@ -26,10 +26,10 @@ def set_visible(layer: Any, visible: bool) -> None:
 class Outputs:
     """Layers by role. They are known by identity, so the user may rename them."""
 
-    def __init__(self, source: Source, viewer: Callable[[], Any]) -> None:
+    def __init__(self, source: Source, viewer: Callable[[], Viewer]) -> None:
         self._source, self._viewer = source, viewer
-        self.layers: dict[str, Any] = {}
-        self.origins: dict[str, tuple[Any, ...]] = {}
+        self.layers: dict[str, Layer] = {}
+        self.origins: dict[str, tuple[object, ...]] = {}
         self._hidden: set[str] = set()
         for name in TRANSFORMS:
             getattr(source.layer.events, name).connect(self._follow_source)
@@ -58,7 +58,7 @@ class Outputs:
                 layer.contrast_limits = picture.style["contrast_limits"]
         self.origins[role] = picture.origin
 
-    def add(self, role: str, grid: Grid, make: Callable[..., Any]) -> Any:
+    def add(self, role: str, grid: Grid, make: Callable[..., Layer]) -> Layer:
         """Add the layer that `make` builds from a name, metadata and transforms."""
         viewer = self._viewer()
         layer = make(
@@ -106,7 +106,7 @@ class Outputs:
         if (layer := self.layers.get(role)) is not None:
             self._viewer().layers.remove(layer)
 
-    def forget(self, layer: Any) -> str | None:
+    def forget(self, layer: Layer) -> str | None:
         """Note that a layer has left the viewer, and return its role if it was ours."""
         role = next((name for name, output in self.layers.items() if output is layer), None)
         if role is not None:

@@ -51,7 +51,7 @@ def scan_layer(path: str | Path, scan: int | None) -> LayerData:
         if not header.colour and Path(path).is_file():
             return _grey_layer(path, name, Grid(header.shape))
     image, mpp = load_image(path, scan)
-    metadata: dict[str, Any] = {"mpp": mpp, "scan": scan}
+    metadata: dict[str, object] = {"mpp": mpp, "scan": scan}
     data: Any = image
     if isinstance(image, Slide):
         metadata["slide"] = image
@@ -64,7 +64,7 @@ def scan_layer(path: str | Path, scan: int | None) -> LayerData:
 def annotation_layers(path: str | Path) -> list[LayerData]:
     """Polygons with their holes, classes and colours, laid over the topmost image."""
     annotations = read_annotations(path)
-    style: dict[str, Any] = {"name": Path(path).stem, "ndim": 2}
+    style: dict[str, object] = {"name": Path(path).stem, "ndim": 2}
     if image := image_underneath():
         annotations = fit_truth(annotations, image.path)
         style |= image.placement(Grid((1, 1)))

@@ -1,9 +1,10 @@
 """Clicks and keys on the RoI layer: ask why, toggle a structure, accept or reject regions."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
+from napari import Viewer
+from napari.utils.events import Event
 from psygnal import Signal
 
 from stainsight.core.arrays import Array
@@ -22,7 +23,7 @@ class Review:
 
     changed = Signal()
 
-    def __init__(self, case: Case, viewer: Callable[[], Any], jobs: Jobs) -> None:
+    def __init__(self, case: Case, viewer: Callable[[], Viewer], jobs: Jobs) -> None:
         self._case, self._viewer, self._jobs = case, viewer, jobs
         self._layer: MarkedLabels | None = None
         self._anchor: int | None = None
@@ -105,7 +106,7 @@ class Review:
         self._case.stroke("edits", where, mark, shape=(where.shape[0], where.shape[1]))
         self._case.end_stroke()
 
-    def _click(self, layer: MarkedLabels, event: Any) -> Iterator[None]:
+    def _click(self, layer: MarkedLabels, event: Event) -> Iterator[None]:
         start, toggle = np.array(event.pos), self.toggling or "Shift" in event.modifiers
         if layer.mode != "pan_zoom" or event.button != 1:
             return

@@ -1,11 +1,13 @@
 """Lines that the user draws on one image, and the measures that are drawn back."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import shapely
+from napari import Viewer
 from napari.layers import Shapes
+from napari.utils.events import Event
 from psygnal import Signal
 
 from stainsight.core.arrays import Array
@@ -31,7 +33,7 @@ class Ruler:
     changed = Signal()
 
     def __init__(
-        self, case: Case, source: Source, outputs: Outputs, viewer: Callable[[], Any]
+        self, case: Case, source: Source, outputs: Outputs, viewer: Callable[[], Viewer]
     ) -> None:
         self._case, self._source, self._outputs, self._viewer = case, source, outputs, viewer
         self.kind: LineKind | None = None
@@ -87,7 +89,7 @@ class Ruler:
         if self.kind is not None:
             self.take(None)
 
-    def _drag(self, layer: MarkedLabels, event: Any) -> Iterator[None]:
+    def _drag(self, layer: MarkedLabels, event: Event) -> Iterator[None]:
         if (kind := self.kind) is None or event.button != 1:
             return
         points = [self._point(event)]
@@ -109,7 +111,7 @@ class Ruler:
             setattr(case, kind, line)
             self.take(None)
 
-    def _point(self, event: Any) -> Array:
+    def _point(self, event: Event) -> Array:
         """(x, y) from the image's corner. napari counts from the first pixel's centre."""
         return self._source.indices(event.position, Grid(self._source.shape))[0, ::-1] + 0.5
 

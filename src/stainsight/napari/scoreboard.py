@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
+from napari.layers import Layer
 from psygnal import Signal
 
 from stainsight.core.arrays import Array
@@ -26,17 +26,17 @@ from stainsight.regions.choice import ClassChoice
 class Selection:
     """What the user has picked for one image. A source is a layer, a path, or "" for none."""
 
-    truth: Any = None  # None leaves it to the default
-    other: Any = ""
+    truth: Layer | Path | str | None = None  # None leaves it to the default
+    other: Layer | Path | str = ""
     files: list[Path] = field(default_factory=list)
     is_live: bool = False  # whether Compare has been pressed
-    _choice: tuple[Any, ClassChoice | None] = ("", None)
+    _choice: tuple[Layer | Path | str, ClassChoice | None] = ("", None)
 
-    def choose(self, truth: Any, choice: ClassChoice) -> None:
+    def choose(self, truth: Layer | Path | str, choice: ClassChoice) -> None:
         """Say which labels of a truth count."""
         self.truth, self._choice = truth, (truth, choice)
 
-    def choice_for(self, truth: Any) -> ClassChoice | None:
+    def choice_for(self, truth: Layer | Path | str) -> ClassChoice | None:
         """The labels that were chosen, if it was for this truth."""
         return self._choice[1] if self._choice[0] == truth else None
 

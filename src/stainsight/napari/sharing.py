@@ -2,11 +2,12 @@
 
 import weakref
 from collections.abc import Callable, Mapping
-from typing import Any
 
 from psygnal import Signal
 
 from stainsight.analysis.settings import RoiParams
+from stainsight.core.arrays import Array
+from stainsight.core.image import Slide
 from stainsight.project.case import Case
 from stainsight.project.project_case import ProjectCase
 from stainsight.recognition.model import Model
@@ -32,7 +33,7 @@ class Shared:
         self.model: Model | None = None
         self._saved_models: set[tuple[str, tuple[str, ...]]] = set()
 
-    def new_case(self, load: Callable[[], Any], mpp: float | None, name: str) -> Case:
+    def new_case(self, load: Callable[[], Array | Slide], mpp: float | None, name: str) -> Case:
         """A case with what is shared now."""
         case = Case(load, mpp, params=self.params, classes=self.legend, name=name)
         case.model, case.learning = self.model, self.learning
@@ -46,7 +47,7 @@ class Shared:
         vectors, case = self.params.stains.vectors, self._current()
         return vectors is not None and (case is None or case.params.stains.vectors == vectors)
 
-    def change_params(self, changes: Mapping[str, Any]) -> None:
+    def change_params(self, changes: Mapping[str, object]) -> None:
         """Change some settings by dotted name. Each case keeps the rest of its own."""
         if "stains.reference" in changes:
             changes = {**_AUTOMATIC_VECTORS, **changes}
@@ -128,7 +129,7 @@ class Shared:
                 if legend.continues(case.legend) and not isinstance(case, ProjectCase):
                     case.follow(legend)
 
-    def _set(self, name: str, value: Any) -> None:
+    def _set(self, name: str, value: object) -> None:
         for owner in (self, *self._cases()):
             setattr(owner, name, value)
         self.changed.emit()

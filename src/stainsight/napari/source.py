@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 import pint
-from napari.layers import Image
+from napari import Viewer
+from napari.layers import Image, Layer
 from napari.utils.transforms import CompositeAffine
 from napari_builtins.io import imread
+from numpy.typing import ArrayLike
 from scipy.linalg import block_diag
 
 from stainsight.core.arrays import Array, as_rgb
@@ -29,11 +31,11 @@ _MASK_SHADES = 24
 class Source:
     """One plane of a layer. `plane` indexes the leading axes of a stack."""
 
-    layer: Any
+    layer: Layer
     plane: tuple[int, ...] = ()
 
     @classmethod
-    def in_view(cls, layer: Any, viewer: Any) -> "Source":
+    def in_view(cls, layer: Layer, viewer: Viewer) -> "Source":
         """The plane that the viewer's sliders are on."""
         if layer.ndim == 2 or _channel_axis(layer) is not None:
             return cls(layer)
@@ -109,7 +111,7 @@ class Source:
         )
         return np.vstack([np.column_stack([down - origin, across - origin, origin]), (0, 0, 1)])
 
-    def indices(self, world: Any, grid: Grid) -> Array:
+    def indices(self, world: ArrayLike, grid: Grid) -> Array:
         """The (row, column) on `grid` of points in the world, (n, 2)."""
         matrix = np.linalg.inv(self.to_world() @ grid.affine)
         return np.atleast_2d(world)[:, -2:] @ matrix[:2, :2].T + matrix[:2, 2]
@@ -168,30 +170,30 @@ def with_leading_axes(placement: dict[str, Any], count: int) -> dict[str, Any]:
     return rest | {"affine": block_diag(np.eye(count), matrix), "units": units}
 
 
-def own_metadata(layer: Any) -> dict[str, Any]:
+def own_metadata(layer: Layer) -> dict[str, Any]:
     """What this plugin keeps on a layer."""
     return layer.metadata.get(METADATA, {})
 
 
-def is_colour(layer: Any) -> bool:
+def is_colour(layer: Layer) -> bool:
     """Whether a layer is an image that stains could be separated from."""
     return isinstance(layer, Image) and (layer.rgb or _channel_axis(layer) is not None)
 
 
-def is_tissue(layer: Any) -> bool:
+def is_tissue(layer: Layer) -> bool:
     """Whether a colour image has more shades than a mask would. Lazy ones are not read to see."""
     if not is_colour(layer) or not isinstance(layer.data, np.ndarray):
         return is_colour(layer)
     return len(np.unique(layer.data.flat[:: 1 + layer.data.size // 2000 | 1])) > _MASK_SHADES
 
 
-def overlap(first: Any, second: Any) -> bool:
+def overlap(first: Layer, second: Layer) -> bool:
     """Whether two layers share some of the canvas."""
     low, high = np.stack([first.extent.world[:, -2:], second.extent.world[:, -2:]], axis=1)
     return bool((low.max(0) < high.min(0)).all())
 
 
-def _channel_axis(layer: Any) -> int | None:
+def _channel_axis(layer: Layer) -> int | None:
     """napari takes planar and tiny RGB images for grey stacks."""
     if not isinstance(layer, Image) or layer.rgb or layer.ndim != 3:
         return None

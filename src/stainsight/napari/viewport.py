@@ -1,8 +1,7 @@
 """What part of an image the viewer shows."""
 
-from typing import Any
-
 import numpy as np
+from napari import Viewer
 
 from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError
@@ -12,7 +11,7 @@ from stainsight.napari.source import Source
 AREA_PIXELS = 4096  # along the longer side of a search area
 
 
-def area_in_view(viewer: Any, source: Source) -> Array:
+def area_in_view(viewer: Viewer, source: Source) -> Array:
     """What is on the canvas, as a boolean array that covers the image."""
     grid = Grid(source.shape).at_most(AREA_PIXELS)
     area = np.zeros(grid.shape, bool)
@@ -20,7 +19,7 @@ def area_in_view(viewer: Any, source: Source) -> Array:
     return area
 
 
-def window_in_view(viewer: Any, source: Source, grid: Grid) -> tuple[slice, slice]:
+def window_in_view(viewer: Viewer, source: Source, grid: Grid) -> tuple[slice, slice]:
     """The rows and columns of `grid` that are on the canvas."""
     camera = viewer.scene.camera
     reach = np.array(viewer.canvas.size) / camera.zoom / 2

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from napari.layers import Image, Labels
+from napari.layers import Image, Labels, Layer
 from napari.utils.colormaps import Colormap
 
 from stainsight.analysis.found import Found
@@ -37,9 +37,9 @@ class Picture:
 
     data: Any
     grid: Grid
-    origin: tuple[Any, ...]
-    style: dict[str, Any] = field(default_factory=dict)
-    kind: Any = Image
+    origin: tuple[object, ...]
+    style: dict[str, object] = field(default_factory=dict)
+    kind: type[Layer] = Image
 
 
 @dataclass(frozen=True)
@@ -47,12 +47,12 @@ class _Map:
     """A map is shown at its working resolution, which the graphics card enlarges."""
 
     origin: Callable[[Found], Array | None]
-    style: dict[str, Any]
+    style: dict[str, object]
     pixels: Callable[[Found], Array] | None = None  # if they are not the origin itself
-    kind: Any = Image
+    kind: type[Layer] = Image
 
 
-def _heat(colormap: str, top: float = 1) -> dict[str, Any]:
+def _heat(colormap: str, top: float = 1) -> dict[str, object]:
     style = {"colormap": colormap, "contrast_limits": (0, top)}
     return style | {"opacity": 0.75, "interpolation2d": "linear"}
 
@@ -156,7 +156,9 @@ def picture(view: str, result: Result) -> Picture:
     return Picture(data, stains.source.grid, made_from, style)
 
 
-def _stain_view(view: str, result: Result) -> tuple[Callable[[Separated], Array], dict[str, Any]]:
+def _stain_view(
+    view: str, result: Result
+) -> tuple[Callable[[Separated], Array], dict[str, object]]:
     stains, target = result.stains, result.target
     if view == "residual":
         return (lambda part: part.residual), _heat("inferno", 0.2)

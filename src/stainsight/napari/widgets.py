@@ -1,6 +1,6 @@
 """The widgets in napari's menus: each panel alone, and the dock that holds them all."""
 
-from typing import Any
+from napari import Viewer
 
 from stainsight.napari.panels.base import Panel, Tabs
 from stainsight.napari.panels.compare import ComparePanel
@@ -14,7 +14,7 @@ from stainsight.napari.panels.sweep import SweepPanel
 from stainsight.napari.panels.train import TrainPanel
 from stainsight.napari.workbench import workbench
 
-_PANELS: dict[str, Any] = {
+_PANELS: dict[str, type[Panel]] = {
     "Project": ProjectPanel,
     "Stains": StainsPanel,
     "RoIs": RoisPanel,
@@ -31,7 +31,7 @@ class Dock(Panel):
 
     TITLES = tuple(_PANELS)
 
-    def __init__(self, napari_viewer: Any) -> None:
+    def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__(workbench(napari_viewer))
         self.header = Header(self.bench)
         self.panels = {title: _PANELS[title](self.bench) for title in self.TITLES}
@@ -43,7 +43,7 @@ class Dock(Panel):
             if self.bench.desk and not self.panels["Project"].study.project:
                 self.open_tab("Stains")
 
-    def open_tab(self, title: str) -> Any:
+    def open_tab(self, title: str) -> Panel:
         """Bring a step to the front, and return its panel."""
         self.tabs.pages.setCurrentIndex(self.TITLES.index(title))
         return self.panels[title]

@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from napari.layers import Image, Labels
+from napari import Viewer
+from napari.layers import Image, Labels, Layer
+from napari.utils.events import Event
 from psygnal import Signal
 from qtpy.QtWidgets import QApplication
 
@@ -26,10 +28,10 @@ from stainsight.recognition.model import Model
 from stainsight.workflows.warmup import warm_up
 
 _PEEK_KEY = "H"
-_BENCHES: "weakref.WeakKeyDictionary[Any, Workbench]" = weakref.WeakKeyDictionary()
+_BENCHES: "weakref.WeakKeyDictionary[Viewer, Workbench]" = weakref.WeakKeyDictionary()
 
 
-def workbench(viewer: Any) -> "Workbench":
+def workbench(viewer: Viewer) -> "Workbench":
     """The viewer's one workbench. It outlives any widget, so closing the dock loses nothing."""
     viewer = getattr(viewer, "__wrapped__", viewer)  # napari hands plugins a proxy
     if viewer not in _BENCHES:
@@ -53,7 +55,7 @@ class Workbench:
     reviewed = Signal()
     tool_changed = Signal()
 
-    def __init__(self, viewer: Any) -> None:
+    def __init__(self, viewer: Viewer) -> None:
         self._viewer = weakref.ref(viewer)
         self.jobs = Jobs()
         self.desks: dict[Source, Desk] = {}
@@ -63,7 +65,7 @@ class Workbench:
         self.owners = Owners()
         self.owners.note(viewer.layers, None)
         self._live = True
-        self._spare: tuple[Any, Any] | None = None
+        self._spare: tuple[Image, Labels] | None = None
         self._scale_bar = ScaleBar(viewer)
         viewer.layers.events.inserted.connect(self._inserted)
         viewer.layers.events.removed.connect(self._removed)
@@ -80,7 +82,7 @@ class Workbench:
         self.jobs.start(("warm up",), lambda progress: _warm_up())
 
     @property
-    def viewer(self) -> Any:
+    def viewer(self) -> Viewer:
         return self._viewer()
 
     @property
@@ -104,11 +106,11 @@ class Workbench:
         self._catch_up()
         self.changed.emit()
 
-    def set_params(self, changes: Mapping[str, Any]) -> None:
+    def set_params(self, changes: Mapping[str, object]) -> None:
         """Change settings by dotted name."""
         self.shared.change_params(changes)
 
-    def images(self) -> list[Any]:
+    def images(self) -> list[Image]:
         """The layers that the user could analyse."""
         return [
             layer
@@ -122,7 +124,7 @@ class Workbench:
             raise StainsightError("There is no image. Open one, or try File > Open Sample.")
         return self.desk
 
-    def desk_for(self, layer: Any) -> Desk:
+    def desk_for(self, layer: Layer) -> Desk:
         """The desk of a layer's plane in view."""
         source = Source.in_view(layer, self.viewer)
         if source not in self.desks:
@@ -135,7 +137,7 @@ class Workbench:
     def open_case(self, case: Case) -> Desk:
         """Show a case's image and stored RoIs, with its own settings and model and no run."""
         image = case.image
-        metadata: dict[str, Any] = {"mpp": case.image_mpp}
+        metadata: dict[str, object] = {"mpp": case.image_mpp}
         if isinstance(image, ArrayImage):
             data: Any = image.read(image.grid)
         else:
@@ -191,7 +193,7 @@ class Workbench:
         for layer in [layer for layer in reversed(spare) if layer in self.viewer.layers]:
             self.viewer.layers.remove(layer)
 
-    def choose(self, layer: Any) -> None:
+    def choose(self, layer: Layer) -> None:
         """Make a layer the current image."""
         desk = None if layer is None else self.desk_for(layer)
         if desk is not self.desk:
@@ -202,7 +204,7 @@ class Workbench:
             self._announce_results()
         self._announce()
 
-    def bring_forward(self, layer: Any) -> None:
+    def bring_forward(self, layer: Layer) -> None:
         """Choose an image, and hide the others that lie in the same place, with their results."""
         rivals = [] if self.viewer.canvas.grid.enabled else self.images()
         covered = [
@@ -276,7 +278,7 @@ class Workbench:
             length = desk.case.mpp / abs(desk.source.layer.scale[-1])
         self._scale_bar.calibrate(self.viewer, length)
 
-    def _peek(self, viewer: Any) -> Iterator[None]:
+    def _peek(self, viewer: Viewer) -> Iterator[None]:
         """Show the bare tissue for as long as the key is held."""
         layers = list(self.desk.outputs.layers.values()) if self.desk else []
         opacities = [(layer, layer.opacity) for layer in layers if layer.visible and layer.opacity]
@@ -286,13 +288,13 @@ class Workbench:
         for layer, opacity in opacities:
             layer.opacity = opacity
 
-    def _watch(self, layer: Any) -> None:
+    def _watch(self, layer: Layer) -> None:
         layer.events.name.connect(self._announce)
         if isinstance(layer, Image) and "role" not in own_metadata(layer):
             for event in (layer.events.data, layer.events.scale, layer.events.units):
                 event.connect(self._image_changed)
 
-    def _inserted(self, event: Any) -> None:
+    def _inserted(self, event: Event) -> None:
         layer = event.value
         if "role" not in own_metadata(layer):
             self._watch(layer)
@@ -308,7 +310,7 @@ class Workbench:
     def _removing(self) -> None:
         take_gl_context(self.viewer)
 
-    def _removed(self, event: Any) -> None:
+    def _removed(self, event: Event) -> None:
         for desk in list(self.desks.values()):
             if desk.source.layer is event.value:
                 self._release(desk)
@@ -319,7 +321,7 @@ class Workbench:
         else:
             self._announce()
 
-    def _image_changed(self, event: Any) -> None:
+    def _image_changed(self, event: Event) -> None:
         if self._spare is not None and event.source is self._spare[0]:
             return
         for desk in [desk for desk in self.desks.values() if desk.source.layer is event.source]:

@@ -1,12 +1,13 @@
 """Saving Labels and Shapes layers as outlines. napari has already asked about overwriting."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from napari.layers import Shapes
 
-from stainsight.core.arrays import MAX_PIXELS, as_mask, check_size
+from stainsight.core.arrays import MAX_PIXELS, Array, as_mask, check_size
 from stainsight.core.grid import Grid
 from stainsight.io.dialects.asap import write_asap
 from stainsight.io.dialects.colours import hex_colour
@@ -43,7 +44,7 @@ def write_labels(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
     return _write(path, *_on_image(outlines, attributes))
 
 
-def write_shapes(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
+def write_shapes(path: str, data: Sequence[Array], attributes: dict[str, Any]) -> list[str]:
     """Shapes keep the class in their `class` feature, and it takes the colour of their edge."""
     style = {key: attributes[key] for key in ("shape_type", "features", "ndim")}
     drawn = shapes_as_annotations(Shapes(data, **style))
@@ -75,7 +76,7 @@ def _write(
     path: str,
     level_0: Annotations,
     origin: tuple[float, float],
-    record: dict[str, Any] | None = None,
+    record: Mapping[str, object] | None = None,
 ) -> list[str]:
     """The name's ending chooses the format."""
     if has_suffix(path, (".xml",)):

@@ -16,7 +16,9 @@ class GridArray(np.ndarray):
     def __array_finalize__(self, source: Any) -> None:
         self.grid = grid_of(source) if np.shape(source) == self.shape else None
 
-    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+    def __array_wrap__(
+        self, array: Array, context: object = None, return_scalar: bool = False
+    ) -> Any:
         if self.grid is not None and array.shape == self.shape:
             return on_grid(array, self.grid)
         return np.asarray(array)[()]
@@ -31,6 +33,6 @@ def on_grid(pixels: Array, grid: Grid) -> Array:
     return array
 
 
-def grid_of(pixels: Any) -> Grid | None:
+def grid_of(pixels: object) -> Grid | None:
     """The grid that an array says it lies on."""
     return pixels.grid if isinstance(pixels, GridArray) else None

@@ -37,9 +37,9 @@ class Scored:
     status: str | None = None
     changed_fraction: float = 0.0
 
-    def row(self) -> dict[str, Any]:
+    def row(self) -> dict[str, object]:
         """For a table, or JSON."""
-        row: dict[str, Any] = {"image": self.name, **self.scores.as_dict()}
+        row: dict[str, object] = {"image": self.name, **self.scores.as_dict()}
         for name in self.by_class.classes if self.by_class else ():
             assert self.by_class is not None
             row |= {f"{key}[{name}]": value for key, value in self.by_class[name].as_dict().items()}

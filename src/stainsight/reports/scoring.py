@@ -87,7 +87,7 @@ class EvaluateJob(ScoringJob):
 
 @dataclass(frozen=True, kw_only=True)
 class SweepJob(ScoringJob):
-    vary: dict[str, list[Any]] = field(default_factory=dict)
+    vary: dict[str, list[object]] = field(default_factory=dict)
 
     RECORD = ".sweep.run.json"
 

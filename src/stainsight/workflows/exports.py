@@ -13,7 +13,8 @@ from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError
 from stainsight.core.grid import Grid
 from stainsight.core.image import ArrayImage
-from stainsight.evaluation.distances import as_line
+from stainsight.evaluation.comparison import AnyOutlines
+from stainsight.evaluation.distances import Line, as_line
 from stainsight.evaluation.figures import plot_rois, plot_stages
 from stainsight.evaluation.measurements import PLACE_COLUMNS, Measurements, measure
 from stainsight.io.atomic import refuse_existing, staging
@@ -51,8 +52,8 @@ def export_rois(
     *,
     crops: bool = False,
     extras: Iterable[str] = (),
-    surface: Any = None,
-    margin: Any = None,
+    surface: Line | None = None,
+    margin: Line | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Write a result's labels, outlines and tables: all of them, or none.
@@ -133,7 +134,7 @@ def write_regions(
     regions: Regions,
     table: Mapping[str, Array],
     stem: Path,
-    record: Mapping[str, Any],
+    record: Mapping[str, object],
     extras: Iterable[str],
     **lines: Any,
 ) -> None:
@@ -158,10 +159,10 @@ def export_figure(
     path: str | Path,
     *,
     stages: bool = False,
-    truth: Any = None,
+    truth: AnyOutlines | None = None,
     classes: ClassChoice | None = None,
-    surface: Any = None,
-    margin: Any = None,
+    surface: Line | None = None,
+    margin: Line | None = None,
     overwrite: bool = False,
 ) -> None:
     """Write a figure at 300 dpi: the image with its outlines, a legend and a scale bar.
@@ -262,7 +263,7 @@ def _figures(row: dict[str, Any]) -> dict[str, float]:
     return {name: row[name] for name in row if name not in ("label", "class", *PLACE_COLUMNS)}
 
 
-def _drawn_lines(**lines: Any) -> dict[str, Any]:
+def _drawn_lines(**lines: Line | None) -> dict[str, Any]:
     return {
         name: as_line(line, name).round(2).tolist()
         for name, line in lines.items()
@@ -280,7 +281,7 @@ def _from_scan_origin(outlines: list[Outline], grid: Grid) -> list[Outline]:
 
 
 def _write_crops(
-    found: Found, measured: Measurements, folder: Path, record: dict[str, Any]
+    found: Found, measured: Measurements, folder: Path, record: dict[str, object]
 ) -> None:
     """Each region's bounding box, at a resolution that keeps it a normal picture."""
     full = found.grid.resized(found.image.shape)

@@ -1,7 +1,7 @@
 """Trying a grid of values of one or two parameters."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
@@ -17,12 +17,14 @@ from stainsight.core.arrays import Array
 from stainsight.core.cache import Progress
 from stainsight.core.errors import StainsightError
 from stainsight.core.grid import Grid
+from stainsight.core.image import Slide
 from stainsight.core.parameters import bounds, choices
 from stainsight.core.threads import map_threads
 from stainsight.evaluation.scores import SCORE_NAMES, Scores, count_pixels, mean_scores
 from stainsight.io.tables import write_table
 from stainsight.recognition.model import Model
-from stainsight.regions.truth import truth_marks
+from stainsight.regions.annotations import Annotations
+from stainsight.regions.truth import Ignore, truth_marks
 
 MAX_SWEEP_POINTS = 10_000
 LARGEST_PLAIN_STACK = 2**28
@@ -52,7 +54,7 @@ class Sweep:
     """
 
     params: RoiParams
-    vary: dict[str, list[Any]]
+    vary: dict[str, list[object]]
     scores: dict[Index, list[Scores]] = field(repr=False)
     masks: Any = field(default=None, repr=False)
     grid: Grid | None = None
@@ -67,7 +69,7 @@ class Sweep:
         points = (mean_scores(self.scores.get(index, [])) for index in np.ndindex(self.shape))
         return [{name: mean for name, (mean, _) in point.items()} for point in points]
 
-    def values_at(self, index: Index) -> dict[str, Any]:
+    def values_at(self, index: Index) -> dict[str, object]:
         """The varied parameters at one point."""
         return {name: self.vary[name][i] for name, i in zip(self.vary, index, strict=True)}
 
@@ -133,14 +135,14 @@ class _MaskStack:
 
 
 def sweep(
-    image: Any,
-    vary: Mapping[str, Sequence[Any]],
-    truth: Any = None,
+    image: Array | Slide | Analysis,
+    vary: Mapping[str, Sequence[object]],
+    truth: Array | Annotations | Callable[[Grid], Array] | None = None,
     *,
     params: RoiParams | None = None,
     model: Model | None = None,
     mpp: float | None = None,
-    ignore: Any = None,
+    ignore: Ignore = None,
     window: tuple[slice, slice] | None = None,
     keep_masks: bool = True,
     progress: Progress | None = None,
@@ -248,7 +250,7 @@ def _scores(class_map: Array, marks: Array, class_count: int) -> list[Scores]:
     ]
 
 
-def plan_sweep(params: RoiParams, vary: Mapping[str, Sequence[Any]]) -> Sweep:
+def plan_sweep(params: RoiParams, vary: Mapping[str, Sequence[object]]) -> Sweep:
     """A sweep with no results yet, refused now if a value is bad."""
     if len(vary) not in (1, 2) or not all(len(values) for values in vary.values()):
         raise StainsightError("A sweep varies one or two parameters, each over at least one value.")
@@ -272,7 +274,7 @@ def usual_values(name: str) -> str:
     return priors.get(name, ", ".join(choices(field)))
 
 
-def parse_values(text: str) -> list[Any]:
+def parse_values(text: str) -> list[object]:
     """`a,b,c`, or `start:stop:count` for evenly spaced numbers."""
     if ":" not in text:
         return [word.strip() for word in text.split(",") if word.strip()]

@@ -13,20 +13,21 @@ from stainsight.core.arrays import Array, as_hints
 from stainsight.core.cache import Progress
 from stainsight.core.errors import StainsightError, naming
 from stainsight.core.grid import Grid, check_mpp
+from stainsight.core.image import Slide
 from stainsight.recognition.backbones import DEFAULT_BACKBONE
 from stainsight.recognition.model import Method, Model
 from stainsight.regions.annotations import Annotations
 from stainsight.regions.classes import Legend, RoiClass, as_classes, default_name, folded_name
-from stainsight.regions.truth import class_marks, truth_marks
+from stainsight.regions.truth import Ignore, class_marks, truth_marks
 from stainsight.workflows.trainer import Trainer, blank_model
 
 Classes = Mapping[Any, str | RoiClass] | Sequence[str | RoiClass]
 
 
 def train(
-    images: Sequence[Any],
+    images: Sequence[Array | Slide],
     masks: Sequence[Any] | None = None,
-    ignore: Any = None,
+    ignore: Ignore | Sequence[Ignore] = None,
     method: Method = "learned",
     *,
     mpp: float | Sequence[float | None] | None = None,
@@ -170,7 +171,7 @@ def _name(given: str | RoiClass) -> str:
 
 
 def _mask_marks(
-    mask: Any, grid: Grid, legend: Legend, numbers: Mapping[Any, int] | None, ignore: Any
+    mask: Any, grid: Grid, legend: Legend, numbers: Mapping[Any, int] | None, ignore: Ignore
 ) -> Array:
     if mask is None:
         return np.zeros(grid.shape, np.int8)
@@ -185,7 +186,9 @@ def _mask_marks(
     return class_marks(mask, grid, numbers, ignore)
 
 
-def _scales(images: Sequence[Any], given: Sequence[float | None]) -> Sequence[float | None]:
+def _scales(
+    images: Sequence[Array | Slide], given: Sequence[float | None]
+) -> Sequence[float | None]:
     # Only slides know their scale; asking a lazy sequence for the rest would load them twice.
     if isinstance(images, list | tuple):
         given = [mpp or getattr(rgb, "mpp", None) for mpp, rgb in zip(given, images, strict=True)]

@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +40,7 @@ _BOOKKEEPING = re.compile(
 )
 
 
-def parse_geojson(document: Any) -> list[Outline]:
+def parse_geojson(document: object) -> list[Outline]:
     """A FeatureCollection, a bare array of features, one Feature or a bare geometry."""
     builder = ShapeBuilder()
     drawn = [(feature, _area(feature["geometry"], builder)) for feature in _features(document)]
@@ -61,7 +61,7 @@ def write_geojson(
     labels: Array,
     grid: Grid | None = None,
     *,
-    record: dict[str, Any] | None = None,
+    record: Mapping[str, object] | None = None,
     overwrite: bool = False,
 ) -> None:
     """Write labels as QuPath annotations of the class "RoI", one for each id.
@@ -102,7 +102,7 @@ def write_outlines(
     path: str | Path,
     outlines: Sequence[Outline],
     *,
-    record: dict[str, Any] | None = None,
+    record: Mapping[str, object] | None = None,
     overwrite: bool = False,
 ) -> None:
     """One QuPath annotation for each outline, which counts from the scanned area's corner."""
@@ -116,8 +116,8 @@ def write_outlines(
     write_text(path, f'{text}\n],"stainsight":{made_by}}}\n', overwrite=overwrite)
 
 
-def _qupath_properties(outline: Outline) -> dict[str, Any]:
-    properties: dict[str, Any] = {"objectType": "annotation"}
+def _qupath_properties(outline: Outline) -> dict[str, object]:
+    properties: dict[str, object] = {"objectType": "annotation"}
     if outline.title:
         properties["name"] = outline.title
     if outline.name != UNCLASSIFIED:
@@ -129,7 +129,7 @@ def _qupath_properties(outline: Outline) -> dict[str, Any]:
     return properties
 
 
-def _features(node: Any) -> Iterator[dict[str, Any]]:
+def _features(node: object) -> Iterator[dict[str, Any]]:
     """Every feature, with those that QuPath nests in their parents."""
     if isinstance(node, list):
         for member in node:
@@ -145,7 +145,7 @@ def _features(node: Any) -> Iterator[dict[str, Any]]:
         yield {"geometry": node}
 
 
-def _area(geometry: dict[str, Any] | None, builder: ShapeBuilder) -> Any:
+def _area(geometry: dict[str, Any] | None, builder: ShapeBuilder) -> shapely.Geometry:
     if not geometry or geometry["type"] in _NO_AREA:
         return shapely.Polygon()
     if geometry["type"] == "GeometryCollection":
@@ -196,7 +196,7 @@ def _class_name(record: dict[str, Any], other_key: str | None) -> str:
     return title or UNCLASSIFIED
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     """A class is a word, a number, a list of a class and its parents, or a record of one."""
     if isinstance(value, dict):
         return _text(value.get("name") or value.get("names") or value.get("value"))

@@ -1,11 +1,13 @@
 """What every panel is built from."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from magicgui import widgets
+from magicgui.widgets.bases import ValueWidget
+from psygnal import SignalInstance
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QComboBox, QFrame, QLabel, QScrollArea, QSizePolicy, QTabWidget
+from qtpy.QtGui import QShowEvent
+from qtpy.QtWidgets import QComboBox, QFrame, QLabel, QScrollArea, QSizePolicy, QTabWidget, QWidget
 
 from stainsight.napari.jobs import guarded, plain
 from stainsight.napari.panels.dialogs import Dialogs
@@ -23,7 +25,7 @@ class Panel(widgets.Container):
         self.margins = (_SPACING,) * 4
         self.native.layout().setSpacing(_SPACING)
 
-    def add(self, *parts: Any) -> None:
+    def add(self, *parts: widgets.Widget | QWidget) -> None:
         """Append magicgui or Qt widgets. A control that is an attribute takes its name."""
         for name, widget in vars(self).items():
             if isinstance(widget, widgets.Widget) and not widget.name:
@@ -31,10 +33,10 @@ class Panel(widgets.Container):
                 widget.label = label
         self.extend([member(part) for part in parts])
 
-    def reset_choices(self, *_: Any) -> None:
+    def reset_choices(self, *_: object) -> None:
         """napari asks for this with every new layer, but `offer` has seen to the choices."""
 
-    def follow(self, signal: Any, redraw: Callable[..., None], *now: Any) -> None:
+    def follow(self, signal: SignalInstance, redraw: Callable[..., None], *now: object) -> None:
         """Redraw now and on each signal, for as long as the panel exists."""
         signal.connect(redraw)
         self.native.destroyed.connect(lambda: signal.disconnect(redraw))
@@ -63,7 +65,7 @@ class Tabs(widgets.Container):
 class Fold(widgets.Container):
     """Controls that stay out of the way until asked for."""
 
-    def __init__(self, title: str, *parts: Any) -> None:
+    def __init__(self, title: str, *parts: widgets.Widget | QWidget) -> None:
         self._title = title
         self.heading = widgets.PushButton(tooltip="Show or hide these controls.")
         self.heading.native.setStyleSheet("text-align: left; background: transparent; padding: 2px")
@@ -100,13 +102,13 @@ class Note(QLabel):
         super().setText(text)
         self.setToolTip(plain(text) if self._lines else "")
 
-    def showEvent(self, event: Any) -> None:
+    def showEvent(self, event: QShowEvent) -> None:
         if self._lines:  # only now does it have napari's font
             self.setFixedHeight(self._lines * self.fontMetrics().lineSpacing() + _SPACING * 2)
         super().showEvent(event)
 
 
-def member(part: Any) -> Any:
+def member(part: widgets.Widget | QWidget) -> widgets.Widget:
     """A magicgui widget as it is, and a Qt widget inside one."""
     if isinstance(part, widgets.Widget):
         return part
@@ -115,7 +117,9 @@ def member(part: Any) -> Any:
     return holder
 
 
-def button(text: str, tooltip: str, action: Callable[[], object], *, main: bool = False) -> Any:
+def button(
+    text: str, tooltip: str, action: Callable[[], object], *, main: bool = False
+) -> widgets.PushButton:
     """The `main` button of a panel stands out. None takes the keys away from the canvas."""
     widget = widgets.PushButton(text=text, tooltip=tooltip)
     widget.clicked.connect(guarded(action))
@@ -125,7 +129,7 @@ def button(text: str, tooltip: str, action: Callable[[], object], *, main: bool 
     return widget
 
 
-def tool_button(text: str, tooltip: str, action: Callable[[], object]) -> Any:
+def tool_button(text: str, tooltip: str, action: Callable[[], object]) -> widgets.PushButton:
     """A button that stays pressed while its tool is in hand."""
     widget = button(text, tooltip, action)
     widget.native.setCheckable(True)
@@ -142,7 +146,9 @@ def heading(text: str) -> Note:
     return note
 
 
-def switch(text: str, tooltip: str, action: Callable[[bool], object] | None = None) -> Any:
+def switch(
+    text: str, tooltip: str, action: Callable[[bool], object] | None = None
+) -> widgets.CheckBox:
     """A check box."""
     widget = widgets.CheckBox(text=text, tooltip=tooltip)
     if action is not None:
@@ -150,7 +156,9 @@ def switch(text: str, tooltip: str, action: Callable[[bool], object] | None = No
     return widget
 
 
-def chooser(label: str, tooltip: str, action: Callable[[], object] | None = None) -> Any:
+def chooser(
+    label: str, tooltip: str, action: Callable[[], object] | None = None
+) -> widgets.ComboBox:
     """A list to pick from, which `offer` fills. A long name does not widen the dock."""
     widget = widgets.ComboBox(label=label, tooltip=tooltip)
     widget.native.setSizeAdjustPolicy(
@@ -161,7 +169,9 @@ def chooser(label: str, tooltip: str, action: Callable[[], object] | None = None
     return widget
 
 
-def offer(widget: Any, options: Sequence[tuple[str, Any]], value: Any = None) -> None:
+def offer(
+    widget: widgets.ComboBox, options: Sequence[tuple[str, object]], value: object = None
+) -> None:
     """Set a chooser's (text, value) options quietly, and keep its choice if that is still one."""
     values = [option for _, option in options]
     wanted = value if value is not None or not widget.choices else widget.value
@@ -173,14 +183,14 @@ def offer(widget: Any, options: Sequence[tuple[str, Any]], value: Any = None) ->
             widget.value = wanted if wanted in values else values[0]
 
 
-def show_value(widget: Any, value: Any) -> None:
+def show_value(widget: ValueWidget, value: object) -> None:
     """Set a value without acting on it."""
     if widget.value != value:
         with widget.changed.blocked():
             widget.value = value
 
 
-def row(*parts: Any, label: str = "") -> Any:
+def row(*parts: widgets.Widget | QWidget, label: str = "") -> widgets.Container:
     """Side by side."""
     members = [member(part) for part in parts]
     return _tighten(
@@ -188,12 +198,12 @@ def row(*parts: Any, label: str = "") -> Any:
     )
 
 
-def column(*parts: Any) -> Any:
+def column(*parts: widgets.Widget | QWidget) -> widgets.Container:
     """One under another."""
     return _tighten(widgets.Container(widgets=[member(part) for part in parts], labels=False))
 
 
-def labelled(*parts: Any) -> Any:
+def labelled(*parts: widgets.Widget) -> widgets.Container:
     """One under another, each with its label."""
     container = _tighten(widgets.Container(widgets=parts))
     container.native.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
@@ -204,7 +214,7 @@ def labelled(*parts: Any) -> Any:
     return container
 
 
-def _tighten(container: Any) -> Any:
+def _tighten(container: widgets.Container) -> widgets.Container:
     container.margins = (0, 0, 0, 0)
     container.native.layout().setSpacing(_SPACING)
     return container

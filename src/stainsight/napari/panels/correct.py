@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from magicgui import widgets
 
 from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError
@@ -42,7 +42,7 @@ _LONGEST_NAME = 14  # on a button
 class CorrectPanel(Panel):
     def __init__(self, bench: Workbench) -> None:
         super().__init__(bench)
-        self._tools: dict[brush.Tool, Any] = {}
+        self._tools: dict[brush.Tool, widgets.PushButton] = {}
         self.classes = ClassList(bench)
         self._add_editing()
         self._add_review()
@@ -139,7 +139,7 @@ class CorrectPanel(Panel):
         self.add(heading("Keep"), row(self.save, self.open, self.load))
         self.add(row(self.export, self.crops), self.why)
 
-    def _tool(self, tool: brush.Tool, text: str, tooltip: str) -> Any:
+    def _tool(self, tool: brush.Tool, text: str, tooltip: str) -> widgets.PushButton:
         def take() -> None:
             self._show_tool()  # Qt has already toggled the button
             self.bench.current().take(tool)

@@ -7,7 +7,7 @@ from typing import Any
 
 from qtpy.QtCore import QEventLoop, Qt
 from qtpy.QtGui import QColor
-from qtpy.QtWidgets import QColorDialog, QFileDialog, QInputDialog, QMessageBox
+from qtpy.QtWidgets import QColorDialog, QFileDialog, QInputDialog, QMessageBox, QWidget
 
 from stainsight.io.formats import TRUTH_SUFFIXES
 from stainsight.napari.jobs import plain, tell_written
@@ -19,7 +19,7 @@ _BUTTON = QMessageBox.StandardButton
 
 
 class Dialogs:
-    def __init__(self, parent: Any, bench: Workbench) -> None:
+    def __init__(self, parent: QWidget, bench: Workbench) -> None:
         self._parent, self._bench = parent, bench
 
     def confirm(self, question: str) -> bool:
@@ -100,7 +100,9 @@ class Dialogs:
         loop.exec(QEventLoop.ProcessEventsFlag.ExcludeUserInputEvents)
         return future.exception() is None
 
-    def _choose(self, question: str, buttons: Any) -> Any:
+    def _choose(
+        self, question: str, buttons: QMessageBox.StandardButton
+    ) -> QMessageBox.StandardButton:
         box = QMessageBox(QMessageBox.Icon.Question, "Stainsight", question, buttons, self._parent)
         box.setTextFormat(Qt.TextFormat.PlainText)
         box.setDefaultButton(_BUTTON.Cancel)

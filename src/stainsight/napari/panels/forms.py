@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any
 
 from magicgui import widgets
+from magicgui.widgets.bases import ValueWidget
 from pydantic.fields import FieldInfo
 from qtpy.QtWidgets import QDoubleSpinBox
 
@@ -49,7 +49,7 @@ class ParameterForm:
             self._redraw()
             report_error(error)
 
-    def _shown(self, name: str) -> Any:
+    def _shown(self, name: str) -> object:
         value = self._bench.params.value(name)
         return format_value(value) if isinstance(self.controls[name], widgets.LineEdit) else value
 
@@ -58,7 +58,7 @@ class ParameterForm:
             show_value(control, self._shown(name))
 
 
-def _control(field: FieldInfo) -> Any:
+def _control(field: FieldInfo) -> ValueWidget:
     if options := choices(field):
         return widgets.ComboBox(choices=options, value=field.default)
     if (limits := bounds(field)) is None:

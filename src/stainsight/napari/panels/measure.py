@@ -1,8 +1,8 @@
 """The numbers that go into a report: each class's area, depth and clearance, a count, a figure."""
 
 import math
-from typing import Any
 
+from magicgui import widgets
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QLabel
 
@@ -36,7 +36,7 @@ _NECKS = (0.3, 0.45, DEFAULT_NECK, 0.75, 0.9)
 class MeasurePanel(Panel):
     def __init__(self, bench: Workbench) -> None:
         super().__init__(bench)
-        self._tools: dict[LineKind, Any] = {}
+        self._tools: dict[LineKind, widgets.PushButton] = {}
         self._add_lines()
         self._add_splitting()
         self.figure = button(
@@ -73,7 +73,7 @@ class MeasurePanel(Panel):
         offer(self.neck, [(f"under {share:.0%}", share) for share in _NECKS], DEFAULT_NECK)
         self.add(heading("Count"), row(self.split, self.neck, self.cut))
 
-    def _tool(self, kind: LineKind, text: str, tooltip: str) -> Any:
+    def _tool(self, kind: LineKind, text: str, tooltip: str) -> widgets.PushButton:
         def take() -> None:
             self._show_tool()  # Qt has already toggled the button
             desk = self._measured()
@@ -144,12 +144,12 @@ class MeasurePanel(Panel):
 
 def _summary(measured: Measurements) -> str:
     image = measured.image
-    rows: list[list[Any]] = [["Class", "Regions", "px²" if image["mpp_assumed"] else "mm²", "%"]]
+    rows: list[list[object]] = [["Class", "Regions", "px²" if image["mpp_assumed"] else "mm²", "%"]]
     for name, totals in measured.classes.items():
         area = totals["area_px"] if image["mpp_assumed"] else f"{totals['area_um2'] / 1e6:.4g}"
         cells = [totals["regions"], area, percent(totals["fraction"])]
         rows.append([name, *(["not taught", "", ""] if math.isnan(totals["regions"]) else cells)])
-    figures: list[list[Any]] = [
+    figures: list[list[object]] = [
         [name.capitalize(), segment] for name, segment in measured.reported_lengths().items()
     ]
     if "tumour_stroma_ratio" in image:

@@ -1,11 +1,14 @@
 """A small matplotlib plot in napari's theme, drawn only while it can be seen."""
 
 from collections.abc import Callable
-from typing import Any
 
+from matplotlib.axes import Axes
 from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
 from matplotlib.figure import Figure
+from napari import Viewer
+from napari.utils.events import Event
 from napari.utils.theme import get_theme
+from qtpy.QtGui import QPaintEvent, QWheelEvent
 
 ACCENT, SECOND_ACCENT = "#009e73", "#e69f00"
 
@@ -13,22 +16,22 @@ ACCENT, SECOND_ACCENT = "#009e73", "#e69f00"
 class Plot(FigureCanvasQTAgg):
     """`show_drawing` takes a function of the axes and the theme's ink colour."""
 
-    def __init__(self, viewer: Any, tooltip: str, height: int = 200) -> None:
+    def __init__(self, viewer: Viewer, tooltip: str, height: int = 200) -> None:
         super().__init__(Figure(figsize=(3.4, 2)))
         self._theme, self._stale = viewer.theme, False
-        self._drawing: Callable[[Any, str], None] | None = None
+        self._drawing: Callable[[Axes, str], None] | None = None
         self.setFixedHeight(height)
         self.setToolTip(tooltip)
         self.hide()
         viewer.events.theme.connect(self._restyle)
 
-    def show_drawing(self, drawing: Callable[[Any, str], None] | None) -> None:
+    def show_drawing(self, drawing: Callable[[Axes, str], None] | None) -> None:
         """Replace the drawing; None hides the plot."""
         self._drawing, self._stale = drawing, True
         self.setVisible(drawing is not None)
         self.update()
 
-    def paintEvent(self, event: Any) -> None:
+    def paintEvent(self, event: QPaintEvent) -> None:
         if self._stale and self._drawing is not None:
             self._stale = False
             theme = get_theme(self._theme)
@@ -46,9 +49,9 @@ class Plot(FigureCanvasQTAgg):
             self.draw()
         super().paintEvent(event)
 
-    def wheelEvent(self, event: Any) -> None:
+    def wheelEvent(self, event: QWheelEvent) -> None:
         event.ignore()  # the panel scrolls instead
 
-    def _restyle(self, event: Any) -> None:
+    def _restyle(self, event: Event) -> None:
         self._theme = event.value
         self.show_drawing(self._drawing)

@@ -4,10 +4,10 @@ import os
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from magicgui import widgets
 from qtpy.QtCore import QEvent, QObject, QTimer
+from qtpy.QtWidgets import QWidget
 
 from stainsight.core.errors import StainsightError
 from stainsight.io.decoders.ome_zarr import is_zarr
@@ -111,7 +111,7 @@ class ProjectPanel(Panel):
             "Opening",
         )
 
-    def take_drops(self, dock: Any, come_forward: Callable[[], object]) -> None:
+    def take_drops(self, dock: QWidget, come_forward: Callable[[], object]) -> None:
         """Open a folder that is dropped on the dock, or on the canvas while this tab is in view."""
 
         def take(folder: Path) -> None:
@@ -184,14 +184,18 @@ class _FolderDrops(QObject):
     """Hands on a folder that is dropped on a widget, for as long as `wanted` says so."""
 
     def __init__(
-        self, owner: Any, widget: Any, take: Callable[[Path], None], wanted: Callable[[], bool]
+        self,
+        owner: QObject,
+        widget: QWidget,
+        take: Callable[[Path], None],
+        wanted: Callable[[], bool],
     ) -> None:
         super().__init__(owner)
         self._take, self._wanted = take, wanted
         widget.setAcceptDrops(True)
         widget.installEventFilter(self)
 
-    def eventFilter(self, watched: Any, event: Any) -> bool:
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if event.type() not in (QEvent.Type.DragEnter, QEvent.Type.Drop):
             return False
         paths = [Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()]

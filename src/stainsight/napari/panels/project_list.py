@@ -4,11 +4,10 @@ from collections import OrderedDict
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
-from qtpy.QtCore import QAbstractTableModel, QSize, Qt, QTimer
-from qtpy.QtGui import QImage, QPixmap
+from qtpy.QtCore import QAbstractTableModel, QModelIndex, QSize, Qt, QTimer
+from qtpy.QtGui import QImage, QPaintEvent, QPixmap
 from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableView
 
 from stainsight.core.arrays import Array
@@ -81,7 +80,7 @@ class CaseList(QTableView):
                 self.scrollTo(place)
         self._selected = study.selected
 
-    def paintEvent(self, event: Any) -> None:
+    def paintEvent(self, event: QPaintEvent) -> None:
         super().paintEvent(event)
         self._soon.start()
 
@@ -137,17 +136,19 @@ class _Rows(QAbstractTableModel):
             self._extras.popitem(last=False)
         self._announce()
 
-    def rowCount(self, parent: Any = None) -> int:
+    def rowCount(self, parent: QModelIndex | None = None) -> int:
         return len(self.cases)
 
-    def columnCount(self, parent: Any = None) -> int:
+    def columnCount(self, parent: QModelIndex | None = None) -> int:
         return len(_COLUMNS)
 
-    def headerData(self, section: int, orientation: Any, role: Any = _ROLE.DisplayRole) -> Any:
+    def headerData(
+        self, section: int, orientation: Qt.Orientation, role: int = _ROLE.DisplayRole
+    ) -> object:
         horizontal = orientation == Qt.Orientation.Horizontal
         return _COLUMNS[section] if horizontal and role == _ROLE.DisplayRole else None
 
-    def data(self, index: Any, role: Any = _ROLE.DisplayRole) -> Any:
+    def data(self, index: QModelIndex, role: int = _ROLE.DisplayRole) -> object:
         case, column = self.cases[index.row()], index.column()
         extras = self._extras.get(case.name)
         if role == _ROLE.DisplayRole:

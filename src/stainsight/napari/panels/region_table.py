@@ -1,7 +1,6 @@
 """The table of regions. It reads the measurements' arrays, so its cost does not grow with them."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
@@ -47,7 +46,7 @@ class _Rows(QAbstractTableModel):
         self.columns = {name: values[order] for name, values in columns.items()}
         self.endResetModel()
 
-    def sort(self, column: int, order: Any) -> None:
+    def sort(self, column: int, order: Qt.SortOrder) -> None:
         self._order = (list(self.columns)[column], order)
         self.fill(self.columns)
 
@@ -57,7 +56,7 @@ class _Rows(QAbstractTableModel):
     def columnCount(self, parent: QModelIndex | None = None) -> int:
         return len(self.columns)
 
-    def data(self, index: QModelIndex, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
+    def data(self, index: QModelIndex, role: int = Qt.ItemDataRole.DisplayRole) -> object:
         if role == Qt.ItemDataRole.TextAlignmentRole:
             return Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
         if role != Qt.ItemDataRole.DisplayRole:
@@ -65,8 +64,8 @@ class _Rows(QAbstractTableModel):
         return readable(list(self.columns.values())[index.column()][index.row()])
 
     def headerData(
-        self, section: int, orientation: Any, role: int = Qt.ItemDataRole.DisplayRole
-    ) -> Any:
+        self, section: int, orientation: Qt.Orientation, role: int = Qt.ItemDataRole.DisplayRole
+    ) -> object:
         if orientation != Qt.Orientation.Horizontal or section >= len(self.columns):
             return None
         title, tooltip = (text.format(self.unit) for text in _COLUMNS[list(self.columns)[section]])

@@ -1,7 +1,6 @@
 """Separate the stains, and see whether the vectors fit."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from napari.layers import Points, Shapes
@@ -9,6 +8,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QHBoxLayout, QWidget
 
 from stainsight.analysis.settings import PARAMETERS
+from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError
 from stainsight.core.image import ArrayImage
 from stainsight.evaluation.figures import plot_density
@@ -245,11 +245,11 @@ class StainsPanel(Panel):
         )
 
 
-def _changes(params: StainParams, names: tuple[str, ...]) -> dict[str, Any]:
+def _changes(params: StainParams, names: tuple[str, ...]) -> dict[str, object]:
     return {f"stains.{name}": getattr(params, name) for name in names}
 
 
-def _colour(vector: Any) -> str:
+def _colour(vector: Array) -> str:
     return "#" + render(np.full((1, 1), 0.8, np.float32), vector[None]).tobytes().hex()
 
 

@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 from magicgui import widgets
+from matplotlib.axes import Axes
 from napari.layers import Labels
+from napari.utils.events import Event
 
 from stainsight.analysis.settings import PARAMETERS, format_value, label
+from stainsight.core.arrays import Array
 from stainsight.core.cache import Progress
 from stainsight.core.errors import StainsightError
 from stainsight.evaluation.scores import SCORE_TITLES, percent
@@ -117,7 +120,7 @@ class SweepPanel(Panel):
         data = result.masks.reshape(*result.shape, *[1] * depth, *result.grid.shape)
         colours = label_colours(*(roi_class.colour for roi_class in legend))
 
-        def make(**place: Any) -> Labels:
+        def make(**place: object) -> Labels:
             layer = Labels(data, colormap=colours, opacity=1, **with_leading_axes(place, extra))
             layer.editable = False
             return layer
@@ -156,7 +159,7 @@ class SweepPanel(Panel):
         self.bench.viewer.dims.set_point(self._axes(), index)
         self._redraw()
 
-    def _clicked(self, event: Any) -> None:
+    def _clicked(self, event: Event) -> None:
         if event.inaxes is not None and self._layer() is not None:
             shape = self._sweep_done().shape
             nearest = np.rint([event.xdata, event.ydata][: len(shape)]).clip(0, np.array(shape) - 1)
@@ -206,7 +209,7 @@ def _label_with_stage(name: str) -> str:
 
 
 def _draw(
-    axes: Any, ink: str, result: Sweep, surface: Any, score: str, index: Index | None
+    axes: Axes, ink: str, result: Sweep, surface: Array, score: str, index: Index | None
 ) -> None:
     """Points lie at their indices, so that uneven and named values plot alike."""
     for axis, (name, values) in zip((axes.xaxis, axes.yaxis), result.vary.items(), strict=False):

@@ -3,6 +3,7 @@
 from typing import Any, get_args
 
 from magicgui import widgets
+from napari.layers import Layer
 
 from stainsight.cohorts.folders import train_from_folders
 from stainsight.core.errors import StainsightError
@@ -30,8 +31,8 @@ from stainsight.regions.choice import ClassChoice, typed_choice
 class TrainPanel(Panel):
     def __init__(self, bench: Workbench) -> None:
         super().__init__(bench)
-        self._pairs: dict[Desk, Any] = {}
-        self._likeliest: tuple[Any, ...] = ()
+        self._pairs: dict[Desk, Layer] = {}
+        self._likeliest: tuple[object, ...] = ()
         self._add_options()
         self._add_sources()
         self.lesson = chooser("", "The images that the model has learned from.")
@@ -117,7 +118,7 @@ class TrainPanel(Panel):
     def _could_add_to(self, model: Model | None) -> bool:
         return model is not None and model.method == self.method.value != "textons"
 
-    def _current_pair(self) -> dict[Desk, Any]:
+    def _current_pair(self) -> dict[Desk, Layer]:
         desk = self.bench.current()
         if self.mask.value == "":
             raise StainsightError("This image has no mask. Open one, or draw shapes or labels.")
@@ -174,7 +175,7 @@ class TrainPanel(Panel):
             self.ask.save_model(self.bench.model)
 
 
-def _folder(label: str, tooltip: str) -> Any:
+def _folder(label: str, tooltip: str) -> widgets.FileEdit:
     folder = widgets.FileEdit(mode="d", label=label, tooltip=tooltip)
     folder.choose_btn.text, folder.choose_btn.tooltip = "…", "Choose the folder."
     folder.line_edit.tooltip = tooltip
