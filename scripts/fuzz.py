@@ -34,6 +34,8 @@ from stainsight.io.failures import ReaderFault
 from stainsight.regions.annotations import Outline
 
 ROOT = Path(__file__).parent.parent
+STORED = ROOT / "tests/stored"
+RELEASE = STORED / "0.2.0"
 SLOW_SECONDS, MEMORY_CAP = 5, 6 * 2**30
 TOKENS = [b"-1", b"0", b"1e308", b"NaN", b"null", b"[]", b"{}", b'""', b"true", b"99999999999"]
 FIELD = ss.synthetic_field((96, 128))
@@ -56,6 +58,10 @@ def use_settings(path):
 
 def use_model(path):
     return ss.find_rois(FIELD.rgb, model=ss.load_model(path))
+
+
+def use_work(path):
+    return ss.load_work(path, models=RELEASE / "project/models").labels
 
 
 def write_annotations(folder):
@@ -114,10 +120,14 @@ def seeds(scratch):
         (folder := scratch / write.__name__).mkdir()
         write(folder)
         yield from ((path, use) for path in sorted(folder.iterdir()) for use in uses)
-    yield ROOT / "tests/stored/settings-1.json", use_settings
     yield ROOT / "sample_data/carcinoma_stains.json", use_settings
-    yield from ((path, use_model) for path in sorted(ROOT.glob("tests/stored/*.model")))
-    yield ROOT / "tests/stored/work-1.stainsight", lambda path: ss.load_work(path).labels
+    for pattern, use in (
+        ("settings*.json", use_settings),
+        ("*.model", use_model),
+        ("*.stainsight", use_work),
+    ):
+        paths = [*STORED.glob(pattern), *RELEASE.rglob(pattern)]
+        yield from ((path, use) for path in sorted(paths))
 
 
 def damaged(data, rng):
@@ -171,7 +181,7 @@ def main(seconds=60, seed=0):
     with tempfile.TemporaryDirectory() as scratch:
         cases = list(seeds(Path(scratch)))
         for sound, use in cases:
-            if use in (use_settings, use_model, use_annotations):
+            if use in (use_settings, use_model, use_work, use_annotations):
                 use(sound)  # compile the kernels before anything is timed
         end = time.monotonic() + seconds
         while (start := time.monotonic()) < end:
