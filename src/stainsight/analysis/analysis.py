@@ -4,7 +4,6 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from stainsight.core.arrays import Array, as_hints, read_only
 from stainsight.core.cache import Progress, StageCache
 from stainsight.core.errors import StainsightError
 from stainsight.core.grid import Grid, Window
-from stainsight.core.image import as_image, same_image
+from stainsight.core.image import Slide, as_image, same_image
 from stainsight.recognition.hints import Correction
 from stainsight.recognition.model import Model
 from stainsight.regions.classes import RoiClass
@@ -69,7 +68,9 @@ class Analysis:
         If the image is not in colour, or no microscope has that scale.
     """
 
-    def __init__(self, rgb: Any, mpp: float | None = None, *, scheduler: str | None = None) -> None:
+    def __init__(
+        self, rgb: Array | Slide, mpp: float | None = None, *, scheduler: str | None = None
+    ) -> None:
         self.image = as_image(rgb)
         mpp = self.image.mpp if mpp is None else mpp
         self.grid, self._full = self.image.result_grid(mpp), replace(self.image.grid, image_mpp=mpp)
@@ -258,9 +259,9 @@ class Analysis:
 
     def _correction(self, tiles: Tiles, request: _Request) -> Correction | None:
         """Hints take the place of any strokes that the model remembers from this image."""
-        count, own = len(request.rows), None
+        count, examples = len(request.rows), None
         if request.hints is not None:
-            own = teaching.learn_strokes(tiles, request.hints, count)
+            examples = teaching.learn_strokes(tiles, request.hints, count)
         remembered = {
             lesson.record.image: lesson.examples
             for lesson in (request.model.lessons if request.model else ())
@@ -268,10 +269,10 @@ class Analysis:
         }
         here = [image for image in remembered if same_image(image, self.image.fingerprint)]
         earlier = remembered.pop(here[-1]) if here else None
-        own, others = earlier if own is None else own, list(remembered.values())
-        if own is None and not others:
+        examples, others = earlier if examples is None else examples, list(remembered.values())
+        if examples is None and not others:
             return None
-        return teaching.fit_correction(tiles, own, others, count)
+        return teaching.fit_correction(tiles, examples, others, count)
 
     def _stain_planes(self, tiles: Tiles, maps: Maps) -> tuple[Array, ...]:
         if tiles.layout.is_single:

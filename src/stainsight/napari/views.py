@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from napari.layers import Image, Labels
+from napari.layers import Image, Labels, Layer
 from napari.utils.colormaps import Colormap
 
 from stainsight.analysis.found import Found
@@ -37,9 +37,9 @@ class Picture:
 
     data: Any
     grid: Grid
-    origin: tuple[Any, ...]
-    style: dict[str, Any] = field(default_factory=dict)
-    kind: Any = Image
+    origin: tuple[object, ...]
+    style: dict[str, object] = field(default_factory=dict)
+    kind: type[Layer] = Image
 
 
 @dataclass(frozen=True)
@@ -47,12 +47,12 @@ class _Map:
     """A map is shown at its working resolution, which the graphics card enlarges."""
 
     origin: Callable[[Found], Array | None]
-    style: dict[str, Any]
+    style: dict[str, object]
     pixels: Callable[[Found], Array] | None = None  # if they are not the origin itself
-    kind: Any = Image
+    kind: type[Layer] = Image
 
 
-def _heat(colormap: str, top: float = 1) -> dict[str, Any]:
+def _heat(colormap: str, top: float = 1) -> dict[str, object]:
     style = {"colormap": colormap, "contrast_limits": (0, top)}
     return style | {"opacity": 0.75, "interpolation2d": "linear"}
 
@@ -79,7 +79,7 @@ _TUMOUR_MAPS = {
         lambda f: f.maps.tissue_classes,
         {
             "opacity": 0.55,
-            "colormap": label_colours(*(own.colour for own in TISSUE_LEGEND), "transparent"),
+            "colormap": label_colours(*(tissue.colour for tissue in TISSUE_LEGEND), "transparent"),
             "features": {"class": ["", *TISSUE_CLASSES]},
         },
         kind=Labels,
@@ -139,11 +139,11 @@ def picture(view: str, result: Result) -> Picture:
     made_from, stains = origin(view, result) or (), result.stains
     if view in _MAPS:
         assert result.found is not None
-        own = _MAPS[view]
-        data = own.pixels(result.found) if own.pixels else made_from[0]
-        data = data.copy() if own.kind is Labels else np.asarray(data, np.float32)
+        recipe = _MAPS[view]
+        data = recipe.pixels(result.found) if recipe.pixels else made_from[0]
+        data = data.copy() if recipe.kind is Labels else np.asarray(data, np.float32)
         return Picture(
-            data, result.found.maps.grid.resized(data.shape), made_from, own.style, own.kind
+            data, result.found.maps.grid.resized(data.shape), made_from, recipe.style, recipe.kind
         )
     if view == "light":
         grid = stains.source.grid.at_most(_LIGHT_PIXELS)
@@ -156,7 +156,9 @@ def picture(view: str, result: Result) -> Picture:
     return Picture(data, stains.source.grid, made_from, style)
 
 
-def _stain_view(view: str, result: Result) -> tuple[Callable[[Separated], Array], dict[str, Any]]:
+def _stain_view(
+    view: str, result: Result
+) -> tuple[Callable[[Separated], Array], dict[str, object]]:
     stains, target = result.stains, result.target
     if view == "residual":
         return (lambda part: part.residual), _heat("inferno", 0.2)

@@ -1,13 +1,14 @@
 """Trying a grid of values of one or two parameters."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+import imagecodecs
 import numpy as np
 
 from stainsight.analysis.analysis import Analysis, settings_for
@@ -16,15 +17,17 @@ from stainsight.core.arrays import Array
 from stainsight.core.cache import Progress
 from stainsight.core.errors import StainsightError
 from stainsight.core.grid import Grid
+from stainsight.core.image import Slide
 from stainsight.core.parameters import bounds, choices
 from stainsight.core.threads import map_threads
 from stainsight.evaluation.scores import SCORE_NAMES, Scores, count_pixels, mean_scores
 from stainsight.io.tables import write_table
 from stainsight.recognition.model import Model
-from stainsight.regions.truth import truth_marks
-from stainsight.workflows.mask_stack import MaskStack
+from stainsight.regions.annotations import Annotations
+from stainsight.regions.truth import Ignore, truth_marks
 
 MAX_SWEEP_POINTS = 10_000
+LARGEST_PLAIN_STACK = 2**28
 _AFTER_THE_SCORE = ("threshold", "min_area", "fill_holes")
 
 Index = tuple[int, ...]
@@ -51,7 +54,7 @@ class Sweep:
     """
 
     params: RoiParams
-    vary: dict[str, list[Any]]
+    vary: dict[str, list[object]]
     scores: dict[Index, list[Scores]] = field(repr=False)
     masks: Any = field(default=None, repr=False)
     grid: Grid | None = None
@@ -66,7 +69,7 @@ class Sweep:
         points = (mean_scores(self.scores.get(index, [])) for index in np.ndindex(self.shape))
         return [{name: mean for name, (mean, _) in point.items()} for point in points]
 
-    def values_at(self, index: Index) -> dict[str, Any]:
+    def values_at(self, index: Index) -> dict[str, object]:
         """The varied parameters at one point."""
         return {name: self.vary[name][i] for name, i in zip(self.vary, index, strict=True)}
 
@@ -100,15 +103,46 @@ class Sweep:
         write_table(path, [*self.vary, *SCORE_NAMES], self.rows(), record, overwrite=overwrite)
 
 
+class _MaskStack:
+    """A uint8 class map for each index of `points`, compressed if there are too many to hold."""
+
+    def __init__(self, points: tuple[int, ...], plane: tuple[int, int]) -> None:
+        self._points, self._plane = points, plane
+        fits = math.prod((*points, *plane)) <= LARGEST_PLAIN_STACK
+        self._plain = np.empty((*points, *plane), np.uint8) if fits else None
+        self._packed: dict[tuple[int, ...], bytes] = {}
+
+    def put(self, index: tuple[int, ...], class_map: Array) -> None:
+        """Keep one plane. Threads may do so side by side."""
+        if self._plain is not None:
+            self._plain[index] = class_map
+        else:
+            self._packed[index] = bytes(imagecodecs.zstd_encode(class_map.tobytes(), 1))
+
+    def array(self) -> Any:
+        """Every plane, as a numpy array or a lazy one."""
+        if self._plain is not None:
+            return self._plain
+        import dask.array  # slow to import
+
+        chunks = (*((1,) * count for count in self._points), *((side,) for side in self._plane))
+        meta = np.empty((0,) * len(chunks), np.uint8)
+        return dask.array.map_blocks(self._unpacked, chunks=chunks, meta=meta)
+
+    def _unpacked(self, block_id: tuple[int, ...]) -> Array:
+        plane = np.frombuffer(imagecodecs.zstd_decode(self._packed[block_id[:-2]]), np.uint8)
+        return plane.reshape(*[1] * len(self._points), *self._plane)
+
+
 def sweep(
-    image: Any,
-    vary: Mapping[str, Sequence[Any]],
-    truth: Any = None,
+    image: Array | Slide | Analysis,
+    vary: Mapping[str, Sequence[object]],
+    truth: Array | Annotations | Callable[[Grid], Array] | None = None,
     *,
     params: RoiParams | None = None,
     model: Model | None = None,
     mpp: float | None = None,
-    ignore: Any = None,
+    ignore: Ignore = None,
     window: tuple[slice, slice] | None = None,
     keep_masks: bool = True,
     progress: Progress | None = None,
@@ -165,7 +199,7 @@ def sweep(
         )
         true_marks = np.ascontiguousarray(whole[part])
     class_count = 1 if true_marks is None else int(true_marks.max())
-    masks = MaskStack(plan.shape, grid.shape) if keep_masks else None
+    masks = _MaskStack(plan.shape, grid.shape) if keep_masks else None
     scores: dict[Index, list[Scores]] = {}
     finished: list[Index] = []
 
@@ -176,11 +210,11 @@ def sweep(
 
     def run(index: Index) -> None:
         report()
-        own = plan.params_at(index)
+        settings = plan.params_at(index)
         if window is None:
-            class_map = analysis.find(own, model, **marks, progress=report).class_map
+            class_map = analysis.find(settings, model, **marks, progress=report).class_map
         else:
-            class_map = analysis.preview(window, own, model, **marks, progress=report)
+            class_map = analysis.preview(window, settings, model, **marks, progress=report)
         if masks is not None:
             masks.put(index, class_map)
         if true_marks is not None:
@@ -216,7 +250,7 @@ def _scores(class_map: Array, marks: Array, class_count: int) -> list[Scores]:
     ]
 
 
-def plan_sweep(params: RoiParams, vary: Mapping[str, Sequence[Any]]) -> Sweep:
+def plan_sweep(params: RoiParams, vary: Mapping[str, Sequence[object]]) -> Sweep:
     """A sweep with no results yet, refused now if a value is bad."""
     if len(vary) not in (1, 2) or not all(len(values) for values in vary.values()):
         raise StainsightError("A sweep varies one or two parameters, each over at least one value.")
@@ -240,7 +274,7 @@ def usual_values(name: str) -> str:
     return priors.get(name, ", ".join(choices(field)))
 
 
-def parse_values(text: str) -> list[Any]:
+def parse_values(text: str) -> list[object]:
     """`a,b,c`, or `start:stop:count` for evenly spaced numbers."""
     if ":" not in text:
         return [word.strip() for word in text.split(",") if word.strip()]

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from magicgui import widgets
 
 from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError
@@ -42,7 +42,7 @@ _LONGEST_NAME = 14  # on a button
 class CorrectPanel(Panel):
     def __init__(self, bench: Workbench) -> None:
         super().__init__(bench)
-        self._tools: dict[brush.Tool, Any] = {}
+        self._tools: dict[brush.Tool, widgets.PushButton] = {}
         self.classes = ClassList(bench)
         self._add_editing()
         self._add_review()
@@ -116,8 +116,8 @@ class CorrectPanel(Panel):
             "Each correction then improves the rest of the image.",
             self.bench.shared.use_edits_as_hints,
         )
-        for own in (self.hint_in, self.hint_out, self.make_model):
-            own.min_width = 110  # so that a class's name does not move its neighbours
+        for control in (self.hint_in, self.hint_out, self.make_model):
+            control.min_width = 110  # so that a class's name does not move its neighbours
         self.add(heading("Teach"), row(self.hint_in, self.hint_out, self.make_model), self.learn)
 
     def _add_keeping(self) -> None:
@@ -139,7 +139,7 @@ class CorrectPanel(Panel):
         self.add(heading("Keep"), row(self.save, self.open, self.load))
         self.add(row(self.export, self.crops), self.why)
 
-    def _tool(self, tool: brush.Tool, text: str, tooltip: str) -> Any:
+    def _tool(self, tool: brush.Tool, text: str, tooltip: str) -> widgets.PushButton:
         def take() -> None:
             self._show_tool()  # Qt has already toggled the button
             self.bench.current().take(tool)
@@ -158,8 +158,8 @@ class CorrectPanel(Panel):
     def _show_tool(self) -> None:
         desk = self.bench.desk
         in_hand = desk.brush.tool if desk and desk.ruler.kind is None else None
-        for tool, own in self._tools.items():
-            own.native.setChecked(tool == in_hand)
+        for tool, control in self._tools.items():
+            control.native.setChecked(tool == in_hand)
         classes = desk.case.classes if desk else ("RoI",)
         name = classes[desk.brush.number - 1 if desk else 0][:_LONGEST_NAME].replace("&", "&&")
         self.hint_in.text = f"Hint: {name}"

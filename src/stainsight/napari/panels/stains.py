@@ -1,7 +1,6 @@
 """Separate the stains, and see whether the vectors fit."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from napari.layers import Points, Shapes
@@ -9,6 +8,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QHBoxLayout, QWidget
 
 from stainsight.analysis.settings import PARAMETERS
+from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError
 from stainsight.core.image import ArrayImage
 from stainsight.evaluation.figures import plot_density
@@ -129,7 +129,11 @@ class StainsPanel(Panel):
         bench = self.bench
         show_value(self.lock, bench.shared.stains_are_locked)
         self.no_blank_field.enabled = bench.params.stains.blank_field is not None
-        marks = [(own.name, own) for own in bench.viewer.layers if isinstance(own, Points | Shapes)]
+        marks = [
+            (layer.name, layer)
+            for layer in bench.viewer.layers
+            if isinstance(layer, Points | Shapes)
+        ]
         names = bench.params.stains.names
         for index, pick in enumerate(self.picks):
             offer(pick, [("as it is", ""), *marks])
@@ -207,8 +211,8 @@ class StainsPanel(Panel):
 
         def files(stem: Path) -> list[Path]:
             return [
-                Path(f"{stem}.{own}")
-                for own in (*(n + ending for n in stains.names), "stains.json")
+                Path(f"{stem}.{suffix}")
+                for suffix in (*(n + ending for n in stains.names), "stains.json")
             ]
 
         if stem := self.ask.new_files("Export stains", ".stains.json", files):
@@ -241,11 +245,11 @@ class StainsPanel(Panel):
         )
 
 
-def _changes(params: StainParams, names: tuple[str, ...]) -> dict[str, Any]:
+def _changes(params: StainParams, names: tuple[str, ...]) -> dict[str, object]:
     return {f"stains.{name}": getattr(params, name) for name in names}
 
 
-def _colour(vector: Any) -> str:
+def _colour(vector: Array) -> str:
     return "#" + render(np.full((1, 1), 0.8, np.float32), vector[None]).tobytes().hex()
 
 
