@@ -66,8 +66,11 @@ def test_a_result_of_several_classes_is_never_scored_as_one_by_guess(two_classes
     mask = (two_classes.class_map == 1).astype(np.uint8)
     assert ss.compare_outlines(two_classes, mask, ss.ClassChoice({"1": "tumour"})).scores.dice == 1
     assert ss.compare_outlines(two_classes, outlines(Tumour=(0, 0, 100, 100))).scores.dice == 1
-    with pytest.raises(ss.StainsightError, match="tumour, stroma"):
-        ss.compare_outlines(two_classes, mask)
+    assert ss.compare_outlines(two_classes, mask).scores.dice == 1
+    with pytest.raises(ss.StainsightError, match="nest, matrix"):
+        ss.compare_outlines(
+            two_classes.with_class_map(two_classes.class_map, ["nest", "matrix"]), mask
+        )
     with pytest.raises(ss.StainsightError, match="no class 'tumor'"):
         ss.compare_classes(two_classes, mask, {1: "tumor"})
 

@@ -76,7 +76,7 @@ def test_its_models_give_their_rois_and_save_again(image, name, classes, tmp_pat
 
 def test_its_model_forgets_its_patients_ids_and_tells_its_lessons_apart():
     model = ss.load_model(RELEASE / "one-class.model")
-    assert [(one.name, one.record.patient) for one in model.lessons] == [
+    assert [(lesson.name, lesson.record.patient) for lesson in model.lessons] == [
         ("1.png", 1),
         ("1.png (2)", 2),
     ]

@@ -53,7 +53,7 @@ def test_a_new_name_and_colour_reach_every_file(two, out):
         classes = [feature["properties"]["classification"] for feature in features]
         assert {"name": "invasive nests", "color": [16, 32, 48]} in classes
         named = {row["class"] for row in rows(out / f"{name}.regions.csv")}
-        assert named == {one["name"] for one in classes} <= {"invasive nests", "stroma"}
+        assert named == {roi_class["name"] for roi_class in classes} <= {"invasive nests", "stroma"}
     assert not [heading for heading in summary(out)["case0"] if "[tumour]" in heading]
     assert figure(out, "case1", "tumour_stroma_ratio") > 0
     for path in (out / "models").iterdir():

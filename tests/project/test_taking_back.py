@@ -55,7 +55,9 @@ def test_a_review_that_is_taken_back_takes_only_its_own_lesson(project, out, sma
     assert len(project.model.lessons) == 2
     project.open("case0").save(status="flagged")
     assert project.learn() == []
-    assert [one.record.image for one in project.model.lessons] == [base.lessons[0].record.image]
+    assert [lesson.record.image for lesson in project.model.lessons] == [
+        base.lessons[0].record.image
+    ]
 
 
 def test_an_autosave_goes_under_a_newer_review(project, out, small):

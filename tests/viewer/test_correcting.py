@@ -225,7 +225,9 @@ def test_work_is_saved_and_reopened_whole(
     for button in (panel.open, user.tab("RoIs").run):
         user.press(button, path=tmp_path / "w.stainsight")
         np.testing.assert_array_equal(user.desk.rois.data, labels)
-    assert all(own.any() and (own == user.case.marks(kind)).all() for kind, own in marks.items())
+    assert all(
+        drawn.any() and (drawn == user.case.marks(kind)).all() for kind, drawn in marks.items()
+    )
 
 
 def test_unsaved_edits_are_offered_back_after_a_crash(user, field, qtbot, autosave_folder):

@@ -67,7 +67,7 @@ def test_scans_masks_and_ome_zarr_open_as_layers(viewer, field, tmp_path):
         tiff.write(field.rgb)
         tiff.write(field.rgb[:100])
     layers = viewer.open(tmp_path / "a.ome.tif", plugin=PLUGIN)
-    assert [own.metadata[METADATA]["scan"] for own in layers] == [1, 2]
+    assert [layer.metadata[METADATA]["scan"] for layer in layers] == [1, 2]
     (mask,) = viewer.open(save(tmp_path / "m.tif", field.tumour), plugin=PLUGIN)
     np.testing.assert_array_equal(mask.data, field.tumour)
     (slide,) = viewer.open(ome_zarr(tmp_path / "a.zarr", field.rgb), plugin=PLUGIN)

@@ -219,7 +219,7 @@ def test_hints_add_to_the_model_which_is_never_replaced_unasked(
     user.drag(deepest(field.tumour))
     user.press(correct.make_model)
     model = user.bench.model
-    assert [own.kind for own in model.lessons] == ["outlines"] * 4 + ["strokes"]
+    assert [lesson.kind for lesson in model.lessons] == ["outlines"] * 4 + ["strokes"]
     assert dice(user.mask, field.tumour) < 0.1
     assert "held-out" in train.report.text()
     assert user.questions == []
@@ -234,7 +234,7 @@ def test_hints_add_to_the_model_which_is_never_replaced_unasked(
     user.press(rois.load_model, path=tmp_path / "new.model")
     user.set(train.lesson, train.lesson.choices[-1])
     user.press(user.tab("Train").forget, answer="Yes")
-    assert [own.kind for own in user.bench.model.lessons] == ["outlines"] * 4
+    assert [lesson.kind for lesson in user.bench.model.lessons] == ["outlines"] * 4
 
 
 def test_an_export_says_what_it_wrote_and_asks_before_it_overwrites(user, tmp_path):

@@ -79,8 +79,8 @@ def test_results_lie_on_their_source_and_follow_it(empty, field, multiscale):
             assert layer.units == source.units
             for corner in ((0, 0), (1, 1), (0, 1)):
                 ours, theirs = (
-                    own.data_to_world(np.multiply(corner, own.data.shape[:2]) - 0.5)
-                    for own in (layer, source)
+                    shown.data_to_world(np.multiply(corner, shown.data.shape[:2]) - 0.5)
+                    for shown in (layer, source)
                 )
                 np.testing.assert_allclose(ours, theirs, atol=1e-6)
         source.translate = (5, 500)
@@ -276,7 +276,9 @@ def test_widgets_are_small_and_every_control_has_a_tooltip(user, name):
     members = [control.native for control in controls(widget)]
     assert isinstance(widget, Container)
     assert len(widget) == 2
-    assert all(own.native in members for own in (widget.header.image, widget.header.status.cancel))
+    assert all(
+        part.native in members for part in (widget.header.image, widget.header.status.cancel)
+    )
     assert widget.native.minimumSizeHint().height() <= 700
     assert (
         max(part.native.minimumSizeHint().width() for part in (widget, *widget.panels.values()))
@@ -439,8 +441,8 @@ def test_no_button_moves_when_text_changes(user, field):
     def places():
         QTest.qWait(30)
         buttons = user.dock.native.findChildren(QAbstractButton)
-        shown = [own for own in buttons if own.isVisible() and own.toolTip()]
-        return {own: own.mapTo(user.dock.native, QPoint()).y() for own in shown}
+        shown = [button for button in buttons if button.isVisible() and button.toolTip()]
+        return {button: button.mapTo(user.dock.native, QPoint()).y() for button in shown}
 
     for title in ("RoIs", "Correct"):
         user.tab(title)

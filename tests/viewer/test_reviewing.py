@@ -188,7 +188,10 @@ def test_the_classes_of_the_case_in_view_are_those_of_the_project(empty, out):
     user.press(user.tab("Correct").paint)
     user.drag((20, 20))
     user.press(classes.role, option=1)
-    assert [(one.name, one.role) for one in user.case.legend][1] == ("nest", "stroma")
+    assert [(roi_class.name, roi_class.role) for roi_class in user.case.legend][1] == (
+        "nest",
+        "stroma",
+    )
     assert float(summary(out)[first]["area_px[tumour]"]) == area
     for button, number in ((classes.merge, 1), (classes.delete, 0)):
         user.key("2")

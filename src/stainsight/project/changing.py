@@ -71,7 +71,7 @@ def change_legend(folder: Folder, change: LegendChange) -> Legend:
             _draft_models(folder, plan, legend, drafts)
         if _restores(old, legend):  # a model that has learned since knows nothing of that class
             plan.taught = {
-                n: one.model_copy(update={"saves": None}) for n, one in plan.taught.items()
+                n: lesson.model_copy(update={"saves": None}) for n, lesson in plan.taught.items()
             }
         plan.legend = legend
         draft_summary(folder.path, drafts, records, legend)

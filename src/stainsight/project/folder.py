@@ -166,7 +166,9 @@ class Folder:
             plan.legend, plan.settings = self.legend(), self.settings() or None
             yield plan, draft.parent, stale
             waiting = plan.unfinished.items()
-            failed = [{"image": name, "cause": one.error} for name, one in waiting if one.error]
+            failed = [
+                {"image": name, "cause": image.error} for name, image in waiting if image.error
+            ]
             if failed and (self.path / FAILED in stale or not (self.path / FAILED).exists()):
                 columns = ["image", "cause"]
                 write_table(draft.with_name(FAILED), columns, failed, plan.settings, overwrite=True)

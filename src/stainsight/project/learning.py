@@ -29,7 +29,9 @@ _REMEMBERED_STEPS = 3  # each holds a model of up to 10 MB
 def learn_reviews(folder: Folder, base: Model | None, progress: Progress | None) -> Model | None:
     """Bring the folder's model up to date with its reviews, and make it the one to go on with."""
     records, settings, taught = folder.records(), folder.settings(), dict(folder.plan().taught)
-    reviewed = {name: one for name, one in records.items() if one.review.status == "reviewed"}
+    reviewed = {
+        name: record for name, record in records.items() if record.review.status == "reviewed"
+    }
     if not reviewed and (base or not taught):
         raise StainsightError("No case is reviewed yet. Correct one, and save it as reviewed.")
     if base is not None:
@@ -66,7 +68,11 @@ def give_model(model: Model | None, stored: StoredCase, job: Job) -> Update | No
 def _classes_in(records: Mapping[str, Record], legend: Legend) -> list[int]:
     """The ids of the classes that some of these cases have a region of."""
     results = [record.result for record in records.values()]
-    return [one.id for one in legend if any(r.get(f"regions[{one.name}]") for r in results)]
+    return [
+        roi_class.id
+        for roi_class in legend
+        if any(r.get(f"regions[{roi_class.name}]") for r in results)
+    ]
 
 
 def _teach(folder: Folder, name: str, record: Record, trainer: Trainer, legend: Legend) -> Taught:

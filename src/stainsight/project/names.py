@@ -93,7 +93,9 @@ def relink(folder: Folder, case: Input, record: Record) -> Record:
 
 def _places(folder: Folder, records: Mapping[str, Record]) -> dict[str, Place]:
     """The image of each case, finished or not, as far as it is known."""
-    finished = {name: folder.source(name, one) for name, one in records.items() if one.source}
+    finished = {
+        name: folder.source(name, record) for name, record in records.items() if record.source
+    }
     sources = folder.unfinished() | finished
     return {name: (case.image.resolve(), case.scan) for name, case in sources.items()}
 

@@ -33,14 +33,17 @@ class Outlines:
         keys = {name: key for key, name in reversed(list(names.items()))}
         plain = as_classes(dict.fromkeys(names.values()))
         return as_classes(
-            replace(one, colour=colours.get(keys[one.name], one.colour)) for one in plain
+            replace(roi_class, colour=colours.get(keys[roi_class.name], roi_class.colour))
+            for roi_class in plain
         )
 
     def marks(self, grid: Grid, names: Mapping[str, str] | None = None) -> Array:
         """Int8: k for `legend(names)[k - 1]`, −1 between them, and 0 outside the annotated area."""
         content = self.content
         if isinstance(content, Annotations):
-            counted = tuple(one for one in content.outlines if not one.name.endswith("*"))
+            counted = tuple(
+                outline for outline in content.outlines if not outline.name.endswith("*")
+            )
             content = replace(content, outlines=counted)
         choice = ClassChoice(names or {key: key for key in self.keys} or [EVERY_CLASS])
         choice.check([content])

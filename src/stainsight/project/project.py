@@ -511,7 +511,9 @@ class Project:
                 with suppress(StainsightError, TypeError):  # the masks may have been moved away
                     masks, choice = self.folder / truth.path, ClassChoice(**truth.choice)
                     cases, _ = pair_with_truth(self.sources(), masks, self.folder)
-                    found = {one.name: TruthFile(one.truth, choice) for one in cases if one.truth}
+                    found = {
+                        case.name: TruthFile(case.truth, choice) for case in cases if case.truth
+                    }
             self._truths = truth, found
         return self._truths[1]
 

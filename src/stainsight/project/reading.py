@@ -145,8 +145,12 @@ def _from_outputs(
         return state.update(status="proposed" if review.status == "reviewed" else review.status)
     ids = {k: legend.identify(0, class_name) for k, class_name in enumerate(named.names, 1)}
     class_ids = read_only(translate(class_map, ids))
-    measured = [one for one in record.classes if result.get(f"regions[{one.name}]") is not None]
-    sought = frozenset(legend.identify(0, one.name) for one in measured)
+    measured = [
+        roi_class
+        for roi_class in record.classes
+        if result.get(f"regions[{roi_class.name}]") is not None
+    ]
+    sought = frozenset(legend.identify(0, roi_class.name) for roi_class in measured)
     least = state.params.min_area / replace(grid, image_mpp=result["mpp"]).mpp ** 2
     state = state.update(proposed=Proposal(class_ids, sought, least, state.inputs))
     # Someone may have drawn these, so no later run may take them away.

@@ -92,7 +92,9 @@ def save_work(
     arrays = {name: plane for name, plane in planes.items() if plane is not None}
     for kind, marks in state.marks.items():
         arrays |= {f"{kind}/{index}": sheet for index, sheet in enumerate(marks.sheets) if marks}
-    arrays |= {f"rejections/{index}": one.zones for index, one in enumerate(state.rejections)}
+    arrays |= {
+        f"rejections/{index}": rejection.zones for index, rejection in enumerate(state.rejections)
+    }
     if model and with_model:
         arrays |= {_MODEL + name: array for name, array in model.arrays.items()}
     sides = ("top", "bottom", "left", "right")
@@ -109,8 +111,10 @@ def save_work(
             is_outdated=state.is_outdated,
         ),
         rejections=[
-            _RejectionInfo(class_id=one.class_id, **dict(zip(sides, one.box, strict=True)))
-            for one in state.rejections
+            _RejectionInfo(
+                class_id=rejection.class_id, **dict(zip(sides, rejection.box, strict=True))
+            )
+            for rejection in state.rejections
         ],
         truth=state.truth
         and replace(state.truth, path=Path(relative_path(state.truth.path, home))),
@@ -148,7 +152,7 @@ def load_work(path: str | Path, *, models: str | Path | None = None) -> CaseStat
         if model is not None:
             legend, ids = legend.admit(model.legend, lone=True)
             model = model.under(legend, ids)
-        last_id = max(one.id for one in (*info.legend, *info.legend.retired))
+        last_id = max(roi_class.id for roi_class in (*info.legend, *info.legend.retired))
         areas = {n: _plane(arrays, n, 0, 1).view(bool) for n in ("area", "searched") if n in arrays}
         plain: dict[str, Any] = {name: getattr(info, name) for name in _PLAIN} | {"legend": legend}
         state = CaseState(
@@ -162,11 +166,11 @@ def load_work(path: str | Path, *, models: str | Path | None = None) -> CaseStat
             },
             rejections=tuple(
                 Rejection(
-                    one.class_id,
-                    (one.top, one.bottom, one.left, one.right),
+                    rejection.class_id,
+                    (rejection.top, rejection.bottom, rejection.left, rejection.right),
                     _plane(arrays, f"rejections/{index}", 0, 2).view(np.uint8),
                 )
-                for index, one in enumerate(info.rejections)
+                for index, rejection in enumerate(info.rejections)
             ),
             area=areas.get("area"),
             first=_plane(arrays, "first", 0, 127).view(np.uint8) if "first" in arrays else None,
