@@ -1,4 +1,4 @@
-"""The dock in a real viewer. `speed.py` runs this; it needs a display."""
+"""The dock in a real viewer. It needs a display."""
 
 import os
 import statistics

@@ -131,7 +131,8 @@ class ProjectCase(Case):
     def _match(self, work: CaseState, *, is_ours: bool = False) -> CaseState:
         """The project's scale may have been corrected since."""
         if is_ours and not work.mpp_is_typed and self.image_mpp not in (None, work.mpp):
-            work = work.at_scale(self.image_mpp)
+            is_final = work.status == "reviewed"
+            work = work.at_scale(self.image_mpp) if is_final else work.update(mpp=self.image_mpp)
         return super()._match(work, is_ours=is_ours)
 
     def _note_restored(self) -> None:
