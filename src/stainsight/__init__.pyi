@@ -38,7 +38,7 @@ from .io.qupath_stains import write_stains as write_stains
 from .io.slide_files import open_image as open_image
 from .project.case import Case as Case
 from .project.exporting import export_rois as export_rois
-from .project.project import CaseSummary as CaseSummary
+from .project.listing import CaseSummary as CaseSummary
 from .project.project import Project as Project
 from .project.project import open_project as open_project
 from .project.state import CaseState as CaseState

@@ -56,6 +56,8 @@ def test_a_new_name_and_colour_reach_every_file(two, out):
         assert named == {roi_class["name"] for roi_class in classes} <= {"invasive nests", "stroma"}
     assert not [heading for heading in summary(out)["case0"] if "[tumour]" in heading]
     assert figure(out, "case1", "tumour_stroma_ratio") > 0
+    listed = two.cases()[1].tumour_fraction
+    assert listed == pytest.approx(figure(out, "case1", "fraction[invasive nests]"))
     for path in (out / "models").iterdir():
         assert ss.load_model(path).classes == ("invasive nests", "stroma")
 

@@ -84,6 +84,13 @@ def test_added_columns_stay_with_their_cases(project, out, small, separator, enc
     assert not (out / "replaced").exists()
 
 
+def test_added_columns_stay_under_a_title_and_with_other_spellings(out, small):
+    (out / "summary.csv").write_text("Oral study\n\nGrade,Image ,Roi Fraction\nG2, case1,0.5\n")
+    corrected(out, "case0", small[0].tumour)
+    assert [row["Grade"] for row in summary(out).values()] == ["", "G2", "", ""]
+    assert "Oral study" in (out / "replaced" / "summary.1.csv").read_text()
+
+
 def test_a_summary_with_rows_of_the_users_is_kept_as_a_copy(out, small):
     text = (out / "summary.csv").read_text().replace("image,", "site,image,", 1) + "lip,total\n"
     (out / "summary.csv").write_text(text)

@@ -20,16 +20,23 @@ from stainsight.napari.brush import Tool
 from stainsight.napari.canvas import focus_canvas
 from stainsight.napari.jobs import guarded, tell
 from stainsight.napari.workbench import Workbench
+from stainsight.project.listing import CaseSummary, review_rank
 from stainsight.project.markup import LegendChange
-from stainsight.project.project import CaseSummary, Project, review_rank
+from stainsight.project.project import Project
 from stainsight.project.project_case import ProjectCase
 from stainsight.project.state import Status, TruthFile
 from stainsight.regions.choice import ClassChoice
 
+
+def listed_share(case: CaseSummary) -> float | None:
+    """The tumour's share of the tissue if there is one, since tumour and stroma make up all."""
+    return case.roi_fraction if case.tumour_fraction is None else case.tumour_fraction
+
+
 ORDERS: dict[str, Callable[[CaseSummary], Any]] = {
     "Least sure first": review_rank,
     "By name": lambda case: case.name,
-    "Most RoI first": lambda case: -(case.roi_fraction or 0),
+    "Most RoI first": lambda case: -(listed_share(case) or 0),
     "Most changed first": lambda case: -case.changed_fraction,
     "Flagged first": lambda case: (case.status not in ("flagged", "failed"), review_rank(case)),
 }

@@ -120,19 +120,6 @@ class FindJob(Job):
         self.check_settings(folder.file(case.name), before, apart=("crops", "extras", *others))
 
 
-@dataclass(frozen=True, kw_only=True)
-class ChangeJob(Job):
-    """Makes one change to finished cases, on this computer."""
-
-    change: Callable[[StoredCase, Job], Update | None]
-
-    def finish(self, case: Input, output: Path) -> Outcome:
-        folder = Folder(output)
-        image = open_image(case, folder.record(case.name))
-        _, record = update_case(folder, case, image, lambda stored: self.change(stored, self))
-        return Outcome.of(case, record) if record else Outcome(case)
-
-
 def propose_afresh(state: CaseState, stored: StoredCase, job: Job) -> CaseState:
     """Run a state as the program's own proposal, from which a user's changes are then counted."""
     proposal = Run(state, stored.image).propose(job.progress(stored.source))

@@ -78,6 +78,11 @@ class Folder:
         source = record.source or Source(path=record.file_name)
         return Input(find_path(source.path, self.file(name).parent), name, scan=source.scan)
 
+    def sources(self) -> list[Input]:
+        """Every case's image, finished or not."""
+        finished = {name: self.source(name, record) for name, record in self.records().items()}
+        return [*finished.values(), *(c for n, c in self.unfinished().items() if n not in finished)]
+
     def unfinished(self) -> dict[str, Input]:
         """The images that had no result when the last run began or ended."""
         return {

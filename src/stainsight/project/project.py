@@ -2,12 +2,12 @@
 
 import os
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from PIL import ImageColor
@@ -15,9 +15,8 @@ from PIL import ImageColor
 from stainsight.analysis.analysis import settings_for
 from stainsight.analysis.settings import RoiParams
 from stainsight.cohorts.inputs import Input, find_inputs, pair_with_truth
-from stainsight.cohorts.jobs import Job, Outcome
+from stainsight.cohorts.jobs import Job
 from stainsight.cohorts.records import Record
-from stainsight.cohorts.runner import run_cohort
 from stainsight.core.arrays import Array
 from stainsight.core.cache import Progress
 from stainsight.core.errors import StainsightError, naming
@@ -29,9 +28,9 @@ from stainsight.evaluation.scores import Scores
 from stainsight.evaluation.truth import check_truth_files
 from stainsight.io.paths import absolute_path, relative_path
 from stainsight.io.result_labels import LABELS_ENDING, Regions, read_labels
+from stainsight.project.batch import CaseProgress, change_cases
 from stainsight.project.changing import change_legend
 from stainsight.project.finding import (
-    ChangeJob,
     FindJob,
     admit_model,
     find_cohort,
@@ -40,6 +39,7 @@ from stainsight.project.finding import (
 )
 from stainsight.project.folder import Folder, check_present
 from stainsight.project.learning import give_model, learn_reviews
+from stainsight.project.listing import CaseSummary, in_review_order, list_cases, review_rank
 from stainsight.project.markup import LegendChange
 from stainsight.project.names import named_for, relink
 from stainsight.project.plan import TruthFolder, digest_of
@@ -52,38 +52,6 @@ from stainsight.recognition.model import Model
 from stainsight.regions.choice import ClassChoice
 from stainsight.regions.classes import Legend, Role
 from stainsight.workflows.exports import OUTLINES
-
-CaseStatus = Literal["new", "proposed", "reviewed", "flagged", "failed"]
-_REVIEW_ORDER: tuple[CaseStatus, ...] = ("proposed", "new", "flagged", "failed", "reviewed")
-
-
-@dataclass(frozen=True)
-class CaseSummary:
-    """One line of a project's list of cases.
-
-    Attributes
-    ----------
-    name : str
-    status : {"new", "proposed", "reviewed", "flagged", "failed"}
-    note : str
-        The reviewer's, or the cause of a failure.
-    roi_fraction : float or None
-        The RoI's share of the tissue.
-    doubt : float or None
-        From 0 to 1: how unsure the proposal was, as a mean over the tissue.
-    changed_fraction : float
-        The share of the tissue where the result differs from the proposal.
-    version : object
-        Differs whenever the result does.
-    """
-
-    name: str
-    status: CaseStatus
-    note: str = ""
-    roi_fraction: float | None = None
-    doubt: float | None = None
-    changed_fraction: float = 0.0
-    version: object = None
 
 
 class Project:
@@ -117,14 +85,7 @@ class Project:
 
     def cases(self) -> list[CaseSummary]:
         """Every case, in alphabetical order."""
-        records = self._folder.records()
-        waiting = [
-            CaseSummary(name, "failed" if image.error else "new", image.error or "")
-            for name, image in self._folder.plan().unfinished.items()
-            if name not in records
-        ]
-        finished = [_summary(name, record) for name, record in records.items()]
-        return sorted([*finished, *waiting], key=lambda case: case.name)
+        return list_cases(self._folder)
 
     def least_sure_first(self) -> list[CaseSummary]:
         """Every case: those that await review first, and among them the least sure."""
@@ -172,10 +133,7 @@ class Project:
 
     def sources(self) -> list[Input]:
         """Every case's image."""
-        records = self._folder.records()
-        sources = [self._folder.source(name, record) for name, record in records.items()]
-        unfinished = self._folder.unfinished()
-        return sources + [case for name, case in unfinished.items() if name not in records]
+        return self._folder.sources()
 
     def missing(self) -> dict[str, Path]:
         """The images that are not where they were, by case. `locate` finds them again."""
@@ -274,9 +232,9 @@ class Project:
         """
         job, problems = self._job(params, model, mpp), self.take_in()
         wanted = ("new", "failed", *(("proposed", "flagged") if again else ()))
-        if not (cases := self._sources_of(wanted)):
+        if not (cases := in_review_order(self._folder, wanted)):
             self._check_scale(mpp, self._folder.records().values())
-        counter = _Counter(len(cases), progress)
+        counter = CaseProgress(len(cases), progress)
         job = replace(job, again=again, watcher=counter.report)
         failures = counter.failures(find_cohort(job, cases, self._folder, counter.wait))
         return list(dict.fromkeys(problems + failures))
@@ -325,9 +283,9 @@ class Project:
                 return Update(state.at_scale(mpp), mpp)
             return Update(propose_afresh(state.update(mpp=mpp), stored, job), mpp)
 
-        with self._folder.running(_Counter(0, progress).wait):
+        with self._folder.running(CaseProgress(0, progress).wait):
             self._find_renamed()
-            failures = self._change_cases(self._folder.records(), rescale, progress)
+            failures = change_cases(self._folder, self._folder.records(), rescale, progress)
             with self._folder.changing_plan() as (plan, _, _):
                 plan.settings = plan.settings and plan.settings | {"mpp": mpp}
                 for name, waiting in plan.unfinished.items():
@@ -419,11 +377,11 @@ class Project:
         StainsightError
             If no case is reviewed, or the reviewed ones hold no RoI or nothing else.
         """
-        with self._folder.running(_Counter(0, progress).wait):
+        with self._folder.running(CaseProgress(0, progress).wait):
             problems = self.take_in()
             model = learn_reviews(self._folder, base, progress)
             behind = self._waiting(lambda digest: digest != (model and model.digest))
-            failures = self._change_cases(behind, partial(give_model, model), progress)
+            failures = change_cases(self._folder, behind, partial(give_model, model), progress)
         return list(dict.fromkeys(problems + failures))
 
     @property
@@ -452,7 +410,7 @@ class Project:
             If there is nothing to take back.
         """
         folder = self._folder
-        with folder.running(_Counter(0, progress).wait):
+        with folder.running(CaseProgress(0, progress).wait):
             if not self.can_undo_learn:
                 raise StainsightError("There is no learning to take back.")
             problems, step = self.take_in(), folder.plan().earlier[-1]
@@ -463,7 +421,7 @@ class Project:
                 return give_model(apart.get(stored.source.name, usual), stored, job)
 
             renewed = self._waiting(lambda digest: digest == digest_of(learned))
-            failures = self._change_cases(renewed, go_back, progress)
+            failures = change_cases(self._folder, renewed, go_back, progress)
             with folder.changing_plan() as (plan, _, _):
                 assert plan.settings is not None
                 plan.settings["model"], plan.taught = step.model, step.taught
@@ -584,26 +542,8 @@ class Project:
             case.follow(legend)
         return legend
 
-    def _change_cases(
-        self,
-        names: Iterable[str],
-        change: Callable[[StoredCase, Job], Update | None],
-        progress: Progress | None,
-    ) -> list[str]:
-        """In the order of review, so that the next case to look at is ready first."""
-        if not (wanted := set(names)):
-            return []
-        cases = [case for case in self._sources_of(_REVIEW_ORDER) if case.name in wanted]
-        counter = _Counter(len(cases), progress)
-        job = ChangeJob(params=RoiParams(), change=change, watcher=counter.report)
-        try:
-            return counter.failures(run_cohort(job, cases, self.folder))
-        finally:
-            self._folder.write_summary()
-            self._folder.prune_models()
-
     def _take_in(self, names: Iterable[str]) -> list[str]:
-        return self._change_cases(names, lambda stored, job: None, None)
+        return change_cases(self._folder, names, lambda stored, job: None, None)
 
     def _catch_up(self) -> None:
         """What `open_project` can afford: a look at the outline files that are newer than ours."""
@@ -644,31 +584,6 @@ class Project:
             if record.review.status != "reviewed"
             and has_model(digest_of(record.settings.get("model")))
         ]
-
-    def _sources_of(self, statuses: Sequence[str]) -> list[Input]:
-        """In the order of review, so that the next case to look at is ready first."""
-        sources = {case.name: case for case in self.sources()}
-        return [sources[case.name] for case in self.least_sure_first() if case.status in statuses]
-
-
-class _Counter:
-    """Turns the names that a run reports, from several threads, into progress through a cohort."""
-
-    def __init__(self, total: int, progress: Progress | None) -> None:
-        self._total, self._progress, self._begun = total, progress, set[str]()
-
-    def report(self, name: str) -> None:
-        self._begun.add(name)
-        if self._progress is not None:
-            count = len(self._begun)
-            self._progress(f"case {count} of {self._total}", (count - 1) / self._total)
-
-    def wait(self) -> None:
-        if self._progress is not None:
-            self._progress("waiting for another run to end", 0)
-
-    def failures(self, outcomes: Iterable[Outcome]) -> list[str]:
-        return [outcome.error for outcome in outcomes if outcome.error]
 
 
 def open_project(folder: str | Path, images: str | Path | None = None) -> Project:
@@ -715,21 +630,3 @@ def usual_results_folder(images: Path) -> Path:
     """Beside a folder of images, so that the two can move together."""
     images = absolute_path(images)
     return images.parent / f"{images.name}-results"
-
-
-def review_rank(case: CaseSummary) -> tuple[int, float]:
-    """Where a case comes in the order of review."""
-    return _REVIEW_ORDER.index(case.status), -(case.doubt or 0)
-
-
-def _summary(name: str, record: Record) -> CaseSummary:
-    review, result = record.review, record.result
-    return CaseSummary(
-        name,
-        review.status,
-        review.note,
-        result["roi_fraction"],
-        result.get("doubt"),
-        review.changed_fraction,
-        (record.outputs.get(LABELS_ENDING), record.classes),
-    )

@@ -1,8 +1,10 @@
 """`summary.csv`: a row for each case, from its record, beside the columns that users have added."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from stainsight.cohorts.records import Record
@@ -23,11 +25,14 @@ _OF_THE_REVIEW = ("status", "changed_px", "changed_fraction", "note")
 _OURS = {*_OF_THE_IMAGE, *RATIO_COLUMNS, *LENGTH_COLUMNS, *_OF_THE_REVIEW}
 _OURS |= {"doubt", "image_file", "software", "settings"}
 _OF_A_CLASS = re.compile(rf"({'|'.join(CLASS_FIGURES)})\[.*\]", re.DOTALL)
+_MOST_TITLE_ROWS = 10
 
 
 def check_summary(folder: Path, *, overwrite: bool) -> None:
     """Refuse to start if another program's table has the summary's name."""
-    refuse_existing(folder / SUMMARY, overwrite=overwrite or _is_ours(_headings(folder / SUMMARY)))
+    refuse_existing(
+        folder / SUMMARY, overwrite=overwrite or any(map(_is_ours, _top(folder / SUMMARY)))
+    )
 
 
 def draft_summary(
@@ -65,41 +70,54 @@ def _users_cells(
     path: Path, names: Collection[str]
 ) -> tuple[list[str], dict[str, dict[str, str]], bool]:
     """The added columns, each case's cells in them, and whether that is all that users wrote."""
-    if not path.exists():
+    top = _top(path)
+    if not path.exists() or (top and _is_ours(top[0]) and all(map(_is_our_column, top[0]))):
         return [], {}, True
-    if not _is_ours(headings := _headings(path)):
+    table = read_cells(path) if any(map(_is_ours, top)) else []
+    if (start := next((i for i, row in enumerate(table) if _is_ours(row)), None)) is None:
         return [], {}, False
-    if all(map(_is_our_column, headings)):
-        return [], {}, True
-    headings, *rows = read_cells(path)
-    theirs = {place: text for place, text in enumerate(headings) if not _is_our_column(text)}
-    added = [text for text in dict.fromkeys(theirs.values()) if text.strip()]
-    # A spreadsheet drops the zeros before a number, and shows or hides the quote before a formula.
-    cases = {name.lstrip("0"): name for name in names if name.isdigit()} | {n: n for n in names}
+    headings, *rows = table[start:]
+    theirs = {
+        place: text.strip() for place, text in enumerate(headings) if not _is_our_column(text)
+    }
+    added = [text for text in dict.fromkeys(theirs.values()) if text]
+    cases = {_case_key(name): name for name in names} | {name: name for name in names}
     cells: dict[str, dict[str, str]] = {}
-    written = 0
+    written = sum(map(any, table[:start]))
+    image_place = [*map(_column_key, headings)].index("image")
     for row in rows:
         filled = [
             (theirs[place], text) for place, text in enumerate(row) if text and place in theirs
         ]
         written += len(filled)
-        image = "".join(row[headings.index("image") :][:1])
-        if name := cases.get(image) or cases.get(image.removeprefix("'")):
+        image = "".join(row[image_place:][:1])
+        if name := cases.get(image) or cases.get(_case_key(image)):
             cells[name] = {heading: text for heading, text in filled if heading in added}
     return added, cells, written == sum(map(len, cells.values()))
 
 
-def _headings(path: Path) -> list[str]:
-    """Roughly, and without reading what may be a long table."""
+def _top(path: Path) -> list[list[str]]:
+    """The first rows, roughly, and without reading what may be a long table."""
     with suppress(OSError), path.open(encoding="utf-8-sig", errors="replace") as file:
-        first = re.sub(r"\[[^\]]*\]", "[]", file.readline(2**20).rstrip("\r\n"))
-        return [heading.strip('"') for heading in re.split("[,;\t]", first)]
+        lines = (re.sub(r"\[[^\]]*\]", "[]", line) for line in islice(file, _MOST_TITLE_ROWS))
+        return [re.split("[,;\t]", line.replace('"', "")) for line in lines]
     return []
 
 
+def _case_key(name: str) -> str:
+    """A spreadsheet drops the zeros before a number, and may hide the quote before a formula."""
+    name = unicodedata.normalize("NFC", name.strip().removeprefix("'"))
+    return name.lstrip("0") if name.isdigit() else name
+
+
+def _column_key(heading: str) -> str:
+    return heading.strip().casefold().replace(" ", "_")
+
+
 def _is_ours(headings: Collection[str]) -> bool:
-    return "image" in headings and ("roi_fraction" in headings or "software" in headings)
+    keys = set(map(_column_key, headings))
+    return "image" in keys and bool(keys & {"roi_fraction", "software"})
 
 
 def _is_our_column(heading: str) -> bool:
-    return heading in _OURS or bool(_OF_A_CLASS.fullmatch(heading))
+    return _column_key(heading) in _OURS or bool(_OF_A_CLASS.fullmatch(_column_key(heading)))

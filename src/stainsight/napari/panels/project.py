@@ -26,7 +26,8 @@ from stainsight.napari.panels.base import (
 from stainsight.napari.panels.project_list import CaseList
 from stainsight.napari.study import FLAG_KEY, ORDERS, REVIEWED_KEY, study
 from stainsight.napari.workbench import Workbench
-from stainsight.project.project import CaseStatus, Project, project_of, usual_results_folder
+from stainsight.project.listing import CaseStatus
+from stainsight.project.project import Project, project_of, usual_results_folder
 from stainsight.regions.choice import typed_choice
 
 _STATUSES: tuple[CaseStatus, ...] = ("reviewed", "flagged", "proposed", "new", "failed")

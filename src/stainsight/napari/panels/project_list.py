@@ -15,12 +15,13 @@ from stainsight.core.cache import Progress
 from stainsight.core.errors import StainsightError
 from stainsight.evaluation.scores import percent
 from stainsight.napari.jobs import Jobs, plain
-from stainsight.napari.study import Study
-from stainsight.project.project import CaseSummary, Project
+from stainsight.napari.study import Study, listed_share
+from stainsight.project.listing import CaseSummary
+from stainsight.project.project import Project
 
 _COLUMNS = ("Case", "Status", "RoI %", "Dice", "Note")
 _CASE, _STATUS, _SHARE, _DICE, _NOTE = range(len(_COLUMNS))
-_WIDTHS = {_STATUS: 84, _SHARE: 44, _DICE: 42}
+_WIDTHS = {_STATUS: 84, _SHARE: 70, _DICE: 42}
 _SIGNS = {"reviewed": "✓ ", "flagged": "⚑ ", "failed": "✗ "}
 _THUMBNAIL = 34
 _KEPT_ROWS = 500
@@ -145,14 +146,16 @@ class _Rows(QAbstractTableModel):
     def headerData(
         self, section: int, orientation: Qt.Orientation, role: int = _ROLE.DisplayRole
     ) -> object:
-        horizontal = orientation == Qt.Orientation.Horizontal
-        return _COLUMNS[section] if horizontal and role == _ROLE.DisplayRole else None
+        if orientation != Qt.Orientation.Horizontal or role != _ROLE.DisplayRole:
+            return None
+        is_tumour = section == _SHARE and any(c.tumour_fraction is not None for c in self.cases)
+        return "Tumour %" if is_tumour else _COLUMNS[section]
 
     def data(self, index: QModelIndex, role: int = _ROLE.DisplayRole) -> object:
         case, column = self.cases[index.row()], index.column()
         extras = self._extras.get(case.name)
         if role == _ROLE.DisplayRole:
-            share = "" if case.roi_fraction is None else percent(case.roi_fraction)
+            share = "" if (fraction := listed_share(case)) is None else percent(fraction)
             status = _SIGNS.get(case.status, "") + case.status
             return (case.name, status, share, extras.dice if extras else "", case.note)[column]
         if role == _ROLE.DecorationRole and column == _CASE:
@@ -162,6 +165,9 @@ class _Rows(QAbstractTableModel):
         return _tooltip(case) if role == _ROLE.ToolTipRole else None
 
     def _announce(self) -> None:
+        if not self.cases:
+            return
+        self.headerDataChanged.emit(Qt.Orientation.Horizontal, _SHARE, _SHARE)
         self.dataChanged.emit(self.index(0, 0), self.index(len(self.cases) - 1, _NOTE))
 
 
