@@ -120,3 +120,9 @@ def test_a_polyp_in_an_image_gets_the_depth_of_its_root():
     rgb = np.where(stained, ss.synthetic_field(GRID.shape, seed=3).rgb, np.uint8(245))
     found = ss.find_rois(rgb, mpp=2).with_class_map(tumour)
     assert ss.measure(found, surface=FLAT).image["depth_um"] == pytest.approx(80, abs=1)
+
+
+def test_a_depth_that_ends_at_the_rim_of_a_core_is_a_minimum():
+    core = disc(400, 300, 250) & box(0, 350, 800, 600)
+    assert depths(core & box(350, 400, 450, 600), core, FLAT)[1] == [True]
+    assert depths(core & box(350, 400, 450, 530), core, FLAT)[1] == [False]

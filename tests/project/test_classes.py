@@ -164,3 +164,42 @@ def test_the_lists_dice_is_that_of_evaluate(two, out, small, tmp_path, capsys):
     scores = [row["dice"] for row in json.loads(capsys.readouterr().out)["images"]]
     assert scores == [two.score(name).dice for name in two.names]
     assert scores[0] == 1
+
+
+def test_a_merge_that_is_taken_back_parts_the_model_too(two, out, small):
+    before = two.open("case1").class_map
+    two.merge_classes("stroma", into="tumour")
+    two.restore_class("stroma")
+    for model in (two.model, *map(ss.load_model, (out / "models").iterdir())):
+        found = ss.find_rois(small[1].rgb, mpp=0.5, model=model)
+        np.testing.assert_array_equal(found.class_map, before)
+
+
+def test_the_tumours_depth_does_not_depend_on_the_other_classes(field):
+    tumour = disc(field.tumour.shape, (230, 250), 60)
+    found, above = ss.find_rois(field.rgb, mpp=0.5), np.indices(tumour.shape)[0] < 200
+    depths = set()
+    for other in (above, ~above, np.ones_like(above), np.zeros_like(above)):
+        class_map = np.where(tumour, 1, 2 * other).astype(np.uint8)
+        both = found.with_class_map(class_map, ["tumour", "keratin"])
+        depths.add(ss.measure(both, surface=[(0, 200), (512, 200)]).depth.length)
+    assert len(depths) == 1
+
+
+def test_a_sweep_scores_as_evaluate_does(two, out, tmp_path, capsys):
+    (model,) = (out / "models").iterdir()
+    words = (out.parent / "images", out.parent / "masks", "--model", model, "--mpp", 0.5)
+    assert run("sweep", *words, "--vary", "threshold=0.5,0.9", "-o", tmp_path / "swept") == 0
+    capsys.readouterr()
+    assert run("evaluate", *words, "--json") == 0
+    scores = [row["dice"] for row in json.loads(capsys.readouterr().out)["images"]]
+    swept = float(rows(tmp_path / "swept" / "sweep.csv")[0]["dice"])
+    assert swept == pytest.approx(np.mean(scores)) == pytest.approx(0.9, abs=0.1)
+
+
+def test_find_gives_further_images_the_projects_model_and_scale(two, out, small):
+    save(out.parent / "images" / "later.png", small[1].rgb[:, :-1])
+    for _ in range(2):
+        assert run("find", out.parent / "images", "-o", out) == 0
+    for column in ("area_um2[stroma]", "mpp"):
+        assert figure(out, "later", column) == pytest.approx(figure(out, "case1", column), rel=0.05)

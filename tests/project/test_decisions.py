@@ -72,3 +72,13 @@ def test_a_hint_outside_the_search_area_teaches_and_is_not_measured(field):
     after = case.find().mask
     assert not after[:, 256:].any()
     assert after.sum() > 1.2 * before.sum()
+
+
+def test_what_is_accepted_or_painted_outside_the_search_area_is_kept_and_not_measured(field):
+    case = ss.Case(field.rgb, 0.5, params=QUICK)
+    case.edit(field.tumour)
+    case.search(np.array([[True, False]]), only=True)
+    assert not case.find().mask[:, 256:].any()
+    assert case.class_map[:, :256][field.tumour[:, :256]].all()
+    case.search(None)
+    assert case.find().mask[field.tumour].all()

@@ -46,11 +46,11 @@ def test_qupaths_region_and_ignore_are_no_rois(project, out):
     in_qupath(
         out / "case1.geojson",
         Region_=(0, 0, 150, 192),
-        Tumor=(20, 30, 120, 90),
+        Tumor=(20, 30, 200, 90),
         Ignore_=(20, 30, 70, 90),
     )
     assert project.take_in() == []
-    assert (project.classes, area(out, "case1")) == (("Tumor",), 3000)
+    assert (project.classes, area(out, "case1")) == (("Tumor",), 80 * 60)
     assert float(summary(out)["case1"]["tissue_area_px"]) < 0.75 * tissue
 
 
@@ -89,6 +89,20 @@ def test_added_columns_stay_under_a_title_and_with_other_spellings(out, small):
     corrected(out, "case0", small[0].tumour)
     assert [row["Grade"] for row in summary(out).values()] == ["", "G2", "", ""]
     assert "Oral study" in (out / "replaced" / "summary.1.csv").read_text()
+
+
+def test_a_table_from_excel_keeps_its_bytes_and_what_was_typed_as_a_note(project, out):
+    case = project.open("case0")
+    for case.note in ("first", "second"):
+        case.save()
+    table = (out / "summary.csv").read_bytes().replace(b"image_file", b"DOI \xb5m")
+    (out / "summary.csv").write_bytes(table.replace(b"0,0,,case1.png", b"0,0,recut,case1.png"))
+    case.note = "third"
+    case.save()
+    with (out / "summary.csv").open(newline="", encoding="cp1252") as file:
+        first, second, *_ = csv.DictReader(file)
+    assert (first["note"], first["typed_note"], first["DOI µm"]) == ("third", "", "case0.png")
+    assert (second["note"], second["typed_note"]) == ("", "recut")
 
 
 def test_a_summary_with_rows_of_the_users_is_kept_as_a_copy(out, small):

@@ -81,3 +81,13 @@ def test_a_reviewed_case_whose_work_is_lost_keeps_its_outlines(out, small):
     case = ss.open_project(out).open("case0")
     np.testing.assert_array_equal(case.find().mask & small[0].tumour, small[0].tumour)
     np.testing.assert_array_equal(stored(out, "case0"), small[0].tumour)
+
+
+def test_older_work_from_a_file_does_not_pass_for_the_review(project, out, small, tmp_path):
+    corrected(out, "case0", stroma_of(small[0])).save(tmp_path / "old.stainsight")
+    case = corrected(out, "case0", small[0].tumour)
+    case.restore(tmp_path / "old.stainsight")
+    case.save()
+    assert summary(out)["case0"]["status"] == "proposed"
+    project.restore_review("case0")
+    np.testing.assert_array_equal(stored(out, "case0"), small[0].tumour)

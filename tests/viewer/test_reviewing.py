@@ -6,7 +6,7 @@ import weakref
 import numpy as np
 import pytest
 from commanding import QUICK, run, summary
-from making import cohort, save
+from making import cohort, deepest, disc, save
 from qtpy.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
 from qtpy.QtGui import QDragEnterEvent, QDropEvent
 from qtpy.QtTest import QTest
@@ -230,11 +230,30 @@ def test_learning_is_undone_and_a_scale_is_shared(empty, tab, out):
     user.press(tab.undo_learn)
     assert (user.case.model, tab.undo_learn.enabled) == (None, False)
     assert np.count_nonzero(user.mask) == float(before[user.case.name]["roi_area_px"])
+    tab.study.go(name)
+    user.settle()
     user.case.mpp = 0.25
     user.settle()
     user.press(tab.scale, answer="Yes")
     assert {row["mpp"] for row in summary(out).values()} == {"0.25"}
     assert float(summary(out)[name]["roi_area_um2"]) == area / 16
+    assert summary(out)[name]["status"] == "reviewed"
+
+
+def test_compare_and_sweep_take_the_truth_folders_class_for_the_tumour(empty, tab, out, folders):
+    user = empty
+    user.case.change_class("RoI", "tumour")
+    stroma = user.case.add_class("stroma")
+    left = np.indices(user.case.shape)[1] < user.case.shape[1] // 2 - 12
+    user.case.hint(stroma * disc(user.case.shape, deepest(~user.mask & left), 12))
+    user.case.search(np.array([[True, False]]), only=True)
+    tab.study.set_truth(folders[1], ss.ClassChoice(["1"]), pytest.fail)
+    user.settle()
+    user.press(user.tab("Compare").run)
+    user.press((sweep := user.tab("Sweep")).run)
+    dice = user.desk.scoreboard.comparison.corrected.scores.dice
+    swept = sweep.result.surface()[sweep.result.vary["threshold"].index(0.5)]
+    assert (set(np.unique(user.case.class_map)), swept) == ({0, 1, 2}, pytest.approx(dice))
 
 
 def test_the_window_goes_on_while_a_case_is_saved(empty, tab, out, monkeypatch):

@@ -123,12 +123,15 @@ def find(
     with quick_imports():
         from stainsight.cli.running import SayOnce, follow, kept_notes, make_job
         from stainsight.cohorts.inputs import find_inputs
-        from stainsight.project.finding import FindJob, find_cohort
+        from stainsight.project.finding import FindJob, continue_project, find_cohort
         from stainsight.project.folder import Folder
 
     extras = tuple(name.strip().lower() for text in also for name in text.split(","))
     job = make_job(FindJob, settings, model, crops=crops, extras=extras, scheduler=scheduler)
     listing = find_inputs(inputs, output)
+    if not (settings.overwrite or model):
+        has_params = bool(settings.params or settings.set)
+        job = continue_project(job, listing.inputs, Folder(output), has_params=has_params)
     waiting = SayOnce(f"Waiting for another run in {output} to end.")
     tally = follow(listing, find_cohort(job, listing.inputs, Folder(output), waiting))
     return tally.close(job, output, kept_notes(tally, job.mpp))

@@ -39,6 +39,7 @@ class Review(BaseModel, frozen=True):
 
     status: ReviewStatus = "proposed"
     note: str = ""
+    earlier_note: int = 0  # the CRC of the one before, which the summary may still hold
     saves: int = 0
     changed_px: float = 0.0
     changed_fraction: float = 0.0

@@ -62,17 +62,8 @@ class Comparison:
         A result's classes that the truth lacks count as none: its stroma is no false alarm against
         outlines of tumour.
         """
-        result, truth = first.marks(grid), second.marks(grid)
-        ours, theirs, is_result = first.classes, second.classes, bool(first.result_classes)
-        shared = [name for name, k in zip(ours, class_numbers(ours, theirs), strict=True) if k]
-        classes: tuple[str, ...] = ()
-        if shared and not (is_result and len(ours) == 1 < len(theirs)):
-            classes = merge_names(shared if is_result else ours, theirs)
-            result, truth = first.marks(grid, classes), second.marks(grid, classes)
-        elif is_result and len(ours) > 1:
-            if not first.reported or len(theirs) > 1 or 0 in class_numbers(theirs, _NO_NAMES):
-                raise _unmatched(ours, theirs)
-            result = first.marks(grid, [first.result_classes[k - 1] for k in first.reported])
+        classes, counted = match_classes(first, second)
+        result, truth = first.marks(grid, counted), second.marks(grid, classes)
         return cls(result * ((result > 0) & (truth != 0)), truth * (result != 0), grid, classes)
 
     def scores(self) -> Scores:
@@ -140,6 +131,20 @@ class Comparison:
         below = counts.cumsum(1)
         alarms, hits = 1 - below / np.where(below[:, -1:], below[:, -1:], np.nan)
         return RocCurve(np.linspace(0, 1, _ROC_STEPS + 1), alarms, hits, found.params.threshold)
+
+
+def match_classes(first: Truth, second: Truth) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Find the classes to score apart, and those of the first side that count. None means all."""
+    ours, theirs, is_result = first.classes, second.classes, bool(first.result_classes)
+    shared = [name for name, k in zip(ours, class_numbers(ours, theirs), strict=True) if k]
+    if shared and not (is_result and len(ours) == 1 < len(theirs)):
+        classes = merge_names(shared if is_result else ours, theirs)
+        return classes, classes
+    if not (is_result and len(ours) > 1):
+        return (), ()
+    if not first.reported or len(theirs) > 1 or 0 in class_numbers(theirs, _NO_NAMES):
+        raise _unmatched(ours, theirs)
+    return (), tuple(first.result_classes[number - 1] for number in first.reported)
 
 
 def compare(labels: Array | Found, truth: Array | Annotations, ignore: Ignore = None) -> Scores:

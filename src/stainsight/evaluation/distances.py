@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError
-from stainsight.core.grid import Grid
+from stainsight.core.grid import Grid, resample_labels
 from stainsight.core.threads import kernel
 from stainsight.regions.contours import Contours
 from stainsight.regions.pixel_runs import Runs
@@ -86,16 +86,21 @@ def clearances(shapes: Shapes, line: Array) -> Array:
 
 
 def depths(
-    shapes: Shapes, line: Array, tissue: Array, searched: Array | None = None
+    shapes: Shapes,
+    line: Array,
+    tissue: Array,
+    searched: Array | None = None,
+    tumours: Array | None = None,
 ) -> tuple[Array, Array]:
     """Measure from each region's deepest point to a line along the surface.
 
-    What lies above the line has no depth. The booleans say which depths are only lower bounds,
-    since they end at the edge of the image or of `searched`.
+    What lies above the line has no depth. `tumours` are the ids of the regions that help to tell
+    below from above; by default, all. The booleans say which depths are only lower bounds, since
+    they end at the edge of the image, of the section or of `searched`.
     """
     grid, runs, contours = shapes.grid, shapes.runs, shapes.contours
     ring = _close(line, grid)
-    inside = _is_inside_below(shapes, tissue, line, ring)
+    inside = _is_inside_below(shapes, tissue, line, ring, runs.ids if tumours is None else tumours)
 
     def deepest(points: Array, regions: Array, widths: Array) -> Array:
         segments = np.full((len(runs.ids), 2, 2), np.nan)
@@ -108,12 +113,21 @@ def depths(
         np.concatenate([contours.owner[contours.ring], runs.region]),
         np.concatenate([np.ones(len(contours.points), np.int64), runs.stop - runs.start]),
     )
-    rows, columns = _rim(np.ones(grid.shape, bool) if searched is None else searched)
+    seen = _section(tissue, grid)
+    rows, columns = _rim(seen if searched is None else seen & searched)
     ids = shapes.labels[rows, columns]
     regions = np.searchsorted(runs.ids, ids[ids > 0])
     at_edge = deepest(_centres(grid, rows, columns)[ids > 0], regions, np.ones_like(regions))
     # An outline lies up to a pixel beyond the centres of its pixels.
-    return segments, lengths(at_edge) >= lengths(segments) - contours.pixel
+    reaches_rim = lengths(at_edge) >= lengths(segments) - contours.pixel
+    ends = np.nan_to_num(segments[:, 0])
+    return segments, reaches_rim | (_values_at(~seen, grid, ends) & (lengths(segments) > 0))
+
+
+def _section(tissue: Array, grid: Grid) -> Array:
+    """All but the glass outside it, and the pixel or two by which an outline may fall short."""
+    outside = _outside(tissue, grid.resized(tissue.shape).mpp)
+    return resample_labels(cv2.dilate(outside, None, iterations=2), grid.shape) == 0
 
 
 def _outside(tissue: Array, mpp: float) -> Array:
@@ -141,7 +155,9 @@ def _close(line: Array, grid: Grid) -> Array:
     return np.vstack([first, line, last, last + aside, first + aside, first])
 
 
-def _is_inside_below(shapes: Shapes, tissue: Array, line: Array, ring: Array) -> bool:
+def _is_inside_below(
+    shapes: Shapes, tissue: Array, line: Array, ring: Array, tumours: Array
+) -> bool:
     """Below is the side with the other tissue, and above is the side with the glass.
 
     What lies near the drawn `line` counts for most, since a slide may hold other pieces.
@@ -154,7 +170,7 @@ def _is_inside_below(shapes: Shapes, tissue: Array, line: Array, ring: Array) ->
     around = np.geomspace(nearest, farthest, 16)[:, None, None] * directions
     points = (_points_along(line, np.linspace(0, 1, 32))[:, None, None] + around).reshape(-1, 2)
     inside = _are_inside(points, ring)
-    in_region = _values_at(shapes.labels, grid, points) > 0
+    in_region = np.isin(_values_at(shapes.labels, grid, points), tumours)
     in_tissue, on_glass = (
         _values_at(area, grid.resized(tissue.shape), points) & ~in_region
         for area in (tissue, ~tissue)

@@ -147,7 +147,8 @@ def measure(
     numbers = runs.commonest(found.class_map, len(found.classes))
     areas = runs.areas() * grid.pixel_area
     places = np.hstack([grid.to_image(xy) for xy in (runs.centres(), *runs.boxes())])
-    segments, bounds = _segments(shapes, found, surface, margin)
+    tumours = runs.ids[np.isin(numbers, found.legend.reported or numbers)]
+    segments, bounds = _segments(shapes, found, tumours, surface, margin)
     lengths = {name: distances.lengths(ends) for name, ends in segments.items()}
     regions = {
         "label": runs.ids,
@@ -254,7 +255,11 @@ def _checked_labels(found: Found, labels: Array | None) -> Array:
 
 
 def _segments(
-    shapes: distances.Shapes, found: Found, surface: Line | None, margin: Line | None
+    shapes: distances.Shapes,
+    found: Found,
+    tumours: Array,
+    surface: Line | None,
+    margin: Line | None,
 ) -> tuple[dict[str, Array], dict[str, Array]]:
     """Each length's ends, and for those that can be lower bounds, which ones are."""
     tissue, bounds = found.maps.tissue, {}
@@ -264,7 +269,9 @@ def _segments(
     }
     if surface is not None:
         line = distances.as_line(surface, "surface")
-        segments["depth"], bounds["depth"] = distances.depths(shapes, line, tissue, found.searched)
+        segments["depth"], bounds["depth"] = distances.depths(
+            shapes, line, tissue, found.searched, tumours
+        )
     if margin is not None:
         segments["clearance"] = distances.clearances(shapes, distances.as_line(margin, "margin"))
     return segments, bounds

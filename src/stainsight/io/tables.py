@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from stainsight.core.errors import StainsightError
-from stainsight.io.atomic import read_bytes, write_text
+from stainsight.io.atomic import read_bytes, write_bytes
 from stainsight.io.versioned import software
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_AS_THEY_ARE = "surrogateescape"  # bytes that are not UTF-8, as Excel's plain CSV has
 _LARGEST_TABLE = 2**28
 
 
@@ -37,7 +38,7 @@ def write_table(
         settings = row.get("settings", record if index == 0 else None)
         cells = [row.get(name) if name in verbatim else _cell(row.get(name)) for name in columns]
         writer.writerow([*cells, software(), settings_cell(settings)])
-    write_text(path, text.getvalue(), overwrite=overwrite)
+    write_bytes(path, text.getvalue().encode(errors=_AS_THEY_ARE), overwrite=overwrite)
 
 
 def settings_cell(settings: Mapping[str, object] | None) -> str:
@@ -74,7 +75,7 @@ def read_columns(path: str | Path, headings: Sequence[str]) -> list[list[str]]:
 
 def read_cells(path: Path) -> list[list[str]]:
     """Every row of a table of ours, after a spreadsheet may have saved it in its own way."""
-    with _opened(path) as lines:
+    with _opened(path, _AS_THEY_ARE) as lines:
         delimiter = max(",;\t", key=lines.readline().count)
         lines.seek(0)
         return [row for row in csv.reader(lines, delimiter=delimiter) if any(row)]
@@ -88,9 +89,9 @@ def is_our_table(path: Path) -> bool:
 
 
 @contextmanager
-def _opened(path: str | Path) -> Iterator[io.StringIO]:
+def _opened(path: str | Path, errors: str = "strict") -> Iterator[io.StringIO]:
     try:
-        yield io.StringIO(read_bytes(path, _LARGEST_TABLE).decode("utf-8-sig"), newline="")
+        yield io.StringIO(read_bytes(path, _LARGEST_TABLE).decode("utf-8-sig", errors), newline="")
     except (UnicodeDecodeError, csv.Error) as error:
         raise StainsightError(f"{path}: It is no table. Save it as CSV in UTF-8.") from error
 

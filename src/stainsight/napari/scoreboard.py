@@ -1,6 +1,5 @@
 """One image's measurements and its comparison with ground truth, kept right as the user edits."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -71,13 +70,6 @@ class Scoreboard:
         self.other: Truth | None = None
         self.measurements: Measurements | None = None
         self.comparison: Scorecard | None = None
-
-    @property
-    def truth(self) -> Callable[[Grid], Array] | None:
-        """For a worker: the truth as marks on a grid, numbered as the case's classes are."""
-        if self.reference is None:
-            return None
-        return partial(self._truth_marks, self.reference, self._case.classes)
 
     def ask(self, truth: Truth | None, other: Truth | None = None) -> None:
         """Compare something else, or nothing."""
@@ -156,10 +148,6 @@ class Scoreboard:
             return Scorecard(before, pair.outcomes(), grid, before, roc)
         pair = match(state.class_map)
         return Scorecard(pair.agreement(), pair.outcomes(), grid, before, roc)
-
-    def _truth_marks(self, truth: Truth, classes: tuple[str, ...], grid: Grid) -> Array:
-        truth.check()
-        return truth.marks(grid).clip(max=1) if len(classes) == 1 else truth.marks(grid, classes)
 
     def _compared(self, comparison: Scorecard | None) -> None:
         self.comparison = comparison

@@ -220,6 +220,7 @@ class Study:
         project = self._project()
         if self.case is None or (mpp := self.case.mpp) is None:
             raise StainsightError("Type the scale above first.")
+        self.case.keep_review_at_scale()
         self._start(
             "Measuring", lambda progress: project.set_scale(mpp, progress=progress), renews=True
         )

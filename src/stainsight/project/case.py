@@ -274,7 +274,8 @@ class Case(Markup):
         area : boolean array or None
             It covers the whole image, at any resolution. None is everywhere.
         only : bool
-            Whether a run drops the RoIs outside it. By default they stay as they are.
+            Whether a run drops the RoIs outside it, painted ones too, so that only this area is
+            measured. By default they stay as they are.
         """
         if area is not None:
             area = read_only(np.asarray(as_mask(area, "search area") != 0))

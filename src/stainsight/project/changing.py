@@ -161,7 +161,7 @@ def _confine(state: CaseState, searched: Array | None, ignored: Array | None) ->
     class_ids = proposal.class_ids
     if searched is not None:
         state, class_ids = state.update(area=searched, confined=True), class_ids * searched
-        proposal = replace(proposal, searched=searched)
+        proposal = replace(proposal, searched=searched, is_confined=True)
     if ignored is not None:
         left_out = Marks((read_only(-ignored.view(np.int8)),))
         state = state.with_marks("tissue_edits", left_out.over(state.marks["tissue_edits"]))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from stainsight.analysis.settings import RoiParams
 from stainsight.cohorts.inputs import Input
 from stainsight.cohorts.jobs import Job, Outcome
 from stainsight.cohorts.records import Record, Source
@@ -117,6 +118,7 @@ class FindJob(Job):
         others = [
             name for name in before.differences(self.settings()) if is_settled and name != "mpp"
         ]
+        others += ["mpp"] * (case.name in self.scales)
         self.check_settings(folder.file(case.name), before, apart=("crops", "extras", *others))
 
 
@@ -124,6 +126,26 @@ def propose_afresh(state: CaseState, stored: StoredCase, job: Job) -> CaseState:
     """Run a state as the program's own proposal, from which a user's changes are then counted."""
     proposal = Run(state, stored.image).propose(job.progress(stored.source))
     return state.with_proposal(proposal).update(first=None, image="")
+
+
+def continue_project(
+    job: FindJob, inputs: Sequence[Input], folder: Folder, *, has_params: bool
+) -> FindJob:
+    """Give further images what a project has learned, and its scale if they record none."""
+    plan, finished = folder.plan(), folder.records()
+    if plan.settings is None:
+        return job
+    if plan.taught:
+        params = job.params if has_params else RoiParams(**plan.settings["params"])
+        job = replace(job, params=params, model=folder.required_model(plan.settings["model"]))
+    if job.mpp is not None or (mpp := plan.settings.get("mpp")) is None:
+        return job
+    scales = {name: record.settings.get("mpp") for name, record in finished.items()}
+    for case in named_for(folder, inputs):
+        with suppress(StainsightError):  # running it will say what is wrong
+            if case.name not in finished and file_mpp(case.image, case.scan) is None:
+                scales[case.name] = mpp
+    return replace(job, scales=scales)
 
 
 def find_cohort(
@@ -170,7 +192,8 @@ def note_unfinished(folder: Folder, cases: Sequence[Input], job: FindJob) -> Non
     """Remember images that have no result yet, so that the project lists them, and can go on."""
     with folder.changing_plan() as (plan, _, _):
         if cases and not plan.taught:
-            plan.use(job.settings())
+            usual = (plan.settings or {}).get("mpp") if job.scales else None
+            plan.use(job.settings() | {"mpp": job.mpp or usual})
         for case in cases:
             source = Source(path=relative_path(case.image, folder.path), scan=case.scan)
             plan.unfinished[case.name] = Unfinished(

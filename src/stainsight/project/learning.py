@@ -91,8 +91,9 @@ def _outlines(state: CaseState) -> Array:
     """A reviewer has seen all of a case, but for what was not searched or was left out."""
     class_ids = state.legend.to_ids(state.class_map).view(np.int8)
     marks = np.where(class_ids > 0, class_ids, np.int8(-1)) * (state.tissue_edits >= 0)
-    if state.searched is not None:
-        marks *= resample_labels(state.searched, marks.shape) | (state.edits != 0)
+    if state.proposed is not None and state.searched is not None:
+        painted = (state.edits != 0) & (not state.proposed.is_confined)
+        marks *= resample_labels(state.searched, marks.shape) | painted
     return marks
 
 

@@ -72,6 +72,17 @@ class ProjectCase(Case):
         with self._changing("restored"):
             self._take_up(self._match(review, is_ours=True))
 
+    def keep_review_at_scale(self) -> None:
+        """If only the scale has changed since the review, go back to that at the new scale."""
+        review, state = self._reviewed, self.state
+        if review is None or state.mpp == review.mpp:
+            return
+        if (rescaled := review.at_scale(state.mpp)).has_result_of(
+            state.update(proposed=rescaled.proposed)
+        ):
+            self._reviewed = rescaled.update(mpp_is_typed=state.mpp_is_typed, note=state.note)
+            self._set(self._reviewed, "restored")
+
     def plan_save(
         self,
         path: str | Path | None = None,
@@ -136,7 +147,9 @@ class ProjectCase(Case):
         return super()._match(work, is_ours=is_ours)
 
     def _note_restored(self) -> None:
-        """Work from a file is not yet the project's."""
+        """Work from a file is not yet the project's, so it does not pass for its review."""
+        if self._saved is not None and self._saved.status == "reviewed":
+            self._reviewed = self._saved
 
 
 def _model_of(record: Record | None) -> str | None:

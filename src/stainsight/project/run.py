@@ -38,6 +38,7 @@ class Run:
             found.searched,
             found.stains.params,
             found,
+            state.confined,
         )
         if state.area is None or state.confined or state.proposed is None:
             return proposal

@@ -12,6 +12,7 @@ from stainsight.analysis.found import Found
 from stainsight.analysis.settings import RoiParams
 from stainsight.core.arrays import Array, read_only
 from stainsight.core.errors import StainsightError
+from stainsight.core.grid import resample_labels
 from stainsight.recognition.model import Model
 from stainsight.regions.choice import ClassChoice
 from stainsight.regions.classes import ONE_CLASS, Legend, translate
@@ -45,6 +46,7 @@ class Proposal:
     searched: Array | None = field(default=None, repr=False)  # None is the whole image
     stains: StainParams | None = None  # as they were fitted
     found: Found | None = None  # the maps behind it, which no file keeps
+    is_confined: bool = False  # whether edits too count only where it was searched
     # Every stroke makes a new state, so this keeps what the last rejections left.
     memory: list[tuple[Any, Array]] = field(default_factory=list, init=False, repr=False)
 
@@ -138,6 +140,8 @@ class CaseState:
             kept = self._without_rejected(proposed, hints)
             cut = (edits != 0) | (kept != proposed.class_ids)
         class_ids = overridden(kept, edits)
+        if proposed.is_confined and proposed.searched is not None:
+            class_ids *= resample_labels(proposed.searched, self.shape)
         painted = [edits] if hints is None else [edits, hints]
         remove_specks(class_ids, proposed.least_pixels, painted, cut)
         return read_only(class_ids)

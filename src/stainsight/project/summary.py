@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+import zlib
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from itertools import islice
@@ -20,6 +21,7 @@ from stainsight.project.keeping import keep_copy
 from stainsight.regions.classes import Legend
 
 SUMMARY = "summary.csv"
+TYPED_NOTE = "typed_note"  # for what users write over `note`, which is the reviewer's
 _OF_THE_IMAGE = ("image", *AREA_COLUMNS, "mpp_estimated")
 _OF_THE_REVIEW = ("status", "changed_px", "changed_fraction", "note")
 _OURS = {*_OF_THE_IMAGE, *RATIO_COLUMNS, *LENGTH_COLUMNS, *_OF_THE_REVIEW}
@@ -66,14 +68,18 @@ def draft_summary(
     write_table(drafts / SUMMARY, columns, rows, None, overwrite=True, verbatim=added)
 
 
+def note_checksum(note: str) -> int:
+    """Tell a note from another, however a spreadsheet has saved it."""
+    return zlib.crc32(_case_key(note).encode(errors="replace"))
+
+
 def _users_cells(
-    path: Path, names: Collection[str]
+    path: Path, records: Mapping[str, Record]
 ) -> tuple[list[str], dict[str, dict[str, str]], bool]:
     """The added columns, each case's cells in them, and whether that is all that users wrote."""
-    top = _top(path)
-    if not path.exists() or (top and _is_ours(top[0]) and all(map(_is_our_column, top[0]))):
+    if not path.exists():
         return [], {}, True
-    table = read_cells(path) if any(map(_is_ours, top)) else []
+    table = read_cells(path) if any(map(_is_ours, _top(path))) else []
     if (start := next((i for i, row in enumerate(table) if _is_ours(row)), None)) is None:
         return [], {}, False
     headings, *rows = table[start:]
@@ -81,19 +87,29 @@ def _users_cells(
         place: text.strip() for place, text in enumerate(headings) if not _is_our_column(text)
     }
     added = [text for text in dict.fromkeys(theirs.values()) if text]
-    cases = {_case_key(name): name for name in names} | {name: name for name in names}
+    cases = {_case_key(name): name for name in records} | {name: name for name in records}
     cells: dict[str, dict[str, str]] = {}
     written = sum(map(any, table[:start]))
-    image_place = [*map(_column_key, headings)].index("image")
+    places = {_column_key(heading): place for place, heading in enumerate(headings)}
+    typed = {}
     for row in rows:
         filled = [
             (theirs[place], text) for place, text in enumerate(row) if text and place in theirs
         ]
         written += len(filled)
-        image = "".join(row[image_place:][:1])
+        image, note = ("".join(row[places.get(key, len(row)) :][:1]) for key in ("image", "note"))
         if name := cases.get(image) or cases.get(_case_key(image)):
             cells[name] = {heading: text for heading, text in filled if heading in added}
-    return added, cells, written == sum(map(len, cells.values()))
+            review = records[name].review
+            if note and note_checksum(note) not in (
+                note_checksum(review.note),
+                review.earlier_note,
+            ):
+                typed[name] = note
+    is_whole = written == sum(map(len, cells.values()))
+    for name, note in typed.items():
+        cells[name][TYPED_NOTE] = "; ".join(filter(None, [cells[name].get(TYPED_NOTE), note]))
+    return added + [TYPED_NOTE] * bool(typed and TYPED_NOTE not in added), cells, is_whole
 
 
 def _top(path: Path) -> list[list[str]]:

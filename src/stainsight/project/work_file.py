@@ -44,6 +44,7 @@ class _ProposalInfo(BaseModel):
     least_pixels: FiniteFloat
     stains: dict[str, Any] | None
     is_outdated: bool = False
+    is_confined: bool = False
 
 
 class _RejectionInfo(BaseModel):
@@ -109,6 +110,7 @@ def save_work(
             least_pixels=proposed.least_pixels,
             stains=proposed.stains.model_dump(mode="json") if proposed.stains else None,
             is_outdated=state.is_outdated,
+            is_confined=proposed.is_confined,
         ),
         rejections=[
             _RejectionInfo(
@@ -187,6 +189,7 @@ def load_work(path: str | Path, *, models: str | Path | None = None) -> CaseStat
             None if about.is_outdated else state.inputs,
             areas.get("searched"),
             StainParams(**about.stains) if about.stains else None,
+            is_confined=about.is_confined,
         )
         return state.update(proposed=proposal)
 

@@ -30,6 +30,7 @@ from stainsight.project.plan import Settings
 from stainsight.project.reading import StoredCase, outline_stamps
 from stainsight.project.run import Run
 from stainsight.project.state import CaseState, same_array
+from stainsight.project.summary import note_checksum
 from stainsight.project.work_file import WORK_SUFFIX, keep_model, save_work
 from stainsight.regions.pixel_runs import Runs
 from stainsight.workflows import exports
@@ -123,6 +124,7 @@ def draft_case(
         review=Review(
             status="proposed" if state.status == "new" else state.status,
             note=state.note,
+            earlier_note=note_checksum(before.review.note) if before else 0,
             saves=state.saves,
             changed_px=changed,
             changed_fraction=min(changed / max(result["tissue_area_px"], 1), 1),
@@ -161,8 +163,9 @@ def _unchanged_regions(
     regions = read_labels(folder.file(stored.source.name, LABELS_ENDING))
     if regions is None or not np.array_equal(regions.labels, new.labels):
         return None
-    names_classes = settings["crops"] or {"figure", "stages"} & {*settings["extras"]}
-    return None if names_classes and not _has_classes(regions, new) else regions
+    shows_classes = settings["crops"] or {"figure", "stages"} & {*settings["extras"]}
+    needs_classes = shows_classes or new.surface is not None  # which side is below
+    return None if needs_classes and not _has_classes(regions, new) else regions
 
 
 def _label_classes(state: CaseState) -> dict[int, int]:
@@ -282,6 +285,9 @@ def _changed_pixels(state: CaseState) -> float:
     assert state.proposed is not None
     first = state.proposed.class_ids if state.first is None else state.first
     numbers = state.legend.to_numbers(resample_labels(first, state.shape), deleted=-1)
-    return (
-        0.0 if numbers is state.class_map else float(np.count_nonzero(numbers != state.class_map))
-    )
+    if numbers is state.class_map:
+        return 0.0
+    changed = numbers != state.class_map
+    if state.searched is not None and state.proposed.is_confined:
+        changed &= resample_labels(state.searched, state.shape)
+    return float(np.count_nonzero(changed))

@@ -16,6 +16,7 @@ from stainsight.core.errors import StainsightError, naming
 from stainsight.evaluation.comparison import match_result
 from stainsight.evaluation.overlay import overlay
 from stainsight.evaluation.scores import ClassScores, Scores
+from stainsight.evaluation.truth import Truth
 from stainsight.io.atomic import refuse_existing, staging, write_bytes, write_text
 from stainsight.io.paths import hide_folders
 from stainsight.io.tables import is_our_table, read_table, settings_cell, write_table
@@ -94,11 +95,12 @@ class SweepJob(ScoringJob):
     def run(self, case: Input, stem: Path | None) -> dict[str, Any]:
         analysis = self.analysis(case)
         with naming(case.truth):
-            marks = self.classes.marks(case.read_truth(analysis.grid), analysis.grid)
+            truth = Truth(case.read_truth(analysis.grid), self.classes)
+            truth.marks(analysis.grid)  # here, so that a fault names its file
         result = sweep(
             analysis,
             self.vary,
-            lambda _: marks,
+            truth,
             params=self.params,
             model=self.model,
             keep_masks=False,

@@ -252,8 +252,8 @@ def describe_model(model: Model | None) -> dict[str, Any] | None:
     """What tells a model from every other: its weights, and the class that each row stands for."""
     if model is None:
         return None
-    numbers = map(model.legend.number_of_id, model.info.class_ids)
-    names = [model.classes[number - 1] if number else None for number in numbers]
+    last_names = {known.id: known.name for known in (*model.legend.retired, *model.legend)}
+    names = [last_names.get(class_id) for class_id in model.info.class_ids]
     about = {"method": model.method, "sha256": model.digest}
     return about | {"classes": names, "class_ids": list(model.info.class_ids)}
 

@@ -13,17 +13,26 @@ import numpy as np
 
 from stainsight.analysis.analysis import Analysis, settings_for
 from stainsight.analysis.settings import PARAMETERS, RoiParams, stage_rank
-from stainsight.core.arrays import Array
+from stainsight.core.arrays import Array, as_hints
 from stainsight.core.cache import Progress
 from stainsight.core.errors import StainsightError
 from stainsight.core.grid import Grid
 from stainsight.core.image import Slide
 from stainsight.core.parameters import bounds, choices
 from stainsight.core.threads import map_threads
-from stainsight.evaluation.scores import SCORE_NAMES, Scores, count_pixels, mean_scores
+from stainsight.evaluation.comparison import match_classes
+from stainsight.evaluation.scores import (
+    SCORE_NAMES,
+    Scores,
+    class_numbers,
+    count_pixels,
+    mean_scores,
+)
+from stainsight.evaluation.truth import Truth
 from stainsight.io.tables import write_table
 from stainsight.recognition.model import Model
 from stainsight.regions.annotations import Annotations
+from stainsight.regions.classes import ONE_CLASS, Legend, as_classes, translate
 from stainsight.regions.truth import Ignore, truth_marks
 
 MAX_SWEEP_POINTS = 10_000
@@ -137,7 +146,7 @@ class _MaskStack:
 def sweep(
     image: Array | Slide | Analysis,
     vary: Mapping[str, Sequence[object]],
-    truth: Array | Annotations | Callable[[Grid], Array] | None = None,
+    truth: Array | Annotations | Callable[[Grid], Array] | Truth | None = None,
     *,
     params: RoiParams | None = None,
     model: Model | None = None,
@@ -170,7 +179,8 @@ def sweep(
     progress : callable, optional
         Called with the step and the share done. It may raise, to cancel.
     **marks
-        The `hints`, `classes`, `tissue_edits` and `within` of `Analysis.find`.
+        The `hints`, `classes`, `tissue_edits` and `within` of `Analysis.find`. Only what is
+        searched is scored.
 
     Returns
     -------
@@ -192,12 +202,17 @@ def sweep(
     part = window or (slice(None), slice(None))
     grid = analysis.grid.window(*part)
     plan = plan_sweep(settings_for(params, model), vary)
-    true_marks = None
-    if truth is not None:
-        whole = (
-            truth(analysis.grid) if callable(truth) else truth_marks(truth, analysis.grid, ignore)
-        )
-        true_marks = np.ascontiguousarray(whole[part])
+    true_marks, numbers = None, dict[int, int]()
+    if isinstance(truth, Truth):
+        legend = as_classes(marks.get("classes") or (model and model.legend) or ONE_CLASS)
+        true_marks, numbers = _match(truth, legend, analysis.grid)
+    elif truth is not None:
+        whole = analysis.grid
+        true_marks = truth(whole) if callable(truth) else truth_marks(truth, whole, ignore)
+    if true_marks is not None:
+        if marks.get("within") is not None:
+            true_marks = true_marks * (as_hints(marks["within"], true_marks.shape) > 0)
+        true_marks = np.ascontiguousarray(true_marks[part])
     class_count = 1 if true_marks is None else int(true_marks.max())
     masks = _MaskStack(plan.shape, grid.shape) if keep_masks else None
     scores: dict[Index, list[Scores]] = {}
@@ -218,7 +233,7 @@ def sweep(
         if masks is not None:
             masks.put(index, class_map)
         if true_marks is not None:
-            scores[index] = _scores(class_map, true_marks, class_count)
+            scores[index] = _scores(translate(class_map, numbers), true_marks, class_count)
         finished.append(index)
 
     for first, *others in _sharing_a_score(plan):
@@ -238,6 +253,16 @@ def _sharing_a_score(plan: Sweep) -> list[list[Index]]:
 
     points = sorted(np.ndindex(plan.shape), key=score_of)
     return [list(group) for _, group in groupby(points, score_of)]
+
+
+def _match(truth: Truth, legend: Legend, grid: Grid) -> tuple[Array, dict[int, int]]:
+    """A truth's marks, and each class's number among them, as a comparison would match them."""
+    truth.check()
+    result = Truth(np.empty(0), result_classes=legend.names, reported=legend.reported)
+    classes, counted = match_classes(result, truth)
+    numbers = dict(enumerate(class_numbers(legend.names, counted), 1)) if counted else {}
+    marks = truth.marks(grid, classes)
+    return marks if classes else marks.clip(max=1), numbers
 
 
 def _scores(class_map: Array, marks: Array, class_count: int) -> list[Scores]:

@@ -1,5 +1,6 @@
 """Compare the result, or any other outlines, with this image's ground truth, live."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -159,6 +160,11 @@ class ComparePanel(Panel):
         stored = known.choice if known and known.path == source else ClassChoice()
         choice = desk.selection.choice_for(source) or stored
         classes = desk.case.classes if by_class else ()
+        reported = [desk.case.classes[number - 1] for number in desk.case.legend.reported]
+        as_one = () if isinstance(choice.roi, Mapping) or len(classes) < 2 else choice.listed
+        # Labels that were chosen as one RoI stand for the tumour, unless they name classes.
+        if as_one and len(reported) == 1 and not any(map(desk.case.legend.named, as_one)):
+            choice = replace(choice, roi=dict.fromkeys(as_one, reported[0]))
         self.counting.list_labels(keys, classes, choice)
         return self.counting.choice if len(classes) > 1 else choice
 

@@ -21,7 +21,7 @@ from stainsight.project.project import Project
 
 _COLUMNS = ("Case", "Status", "RoI %", "Dice", "Note")
 _CASE, _STATUS, _SHARE, _DICE, _NOTE = range(len(_COLUMNS))
-_WIDTHS = {_STATUS: 84, _SHARE: 70, _DICE: 42}
+_WIDTHS = {_STATUS: 84, _SHARE: 70, _DICE: 42, _NOTE: 48}
 _SIGNS = {"reviewed": "✓ ", "flagged": "⚑ ", "failed": "✗ "}
 _THUMBNAIL = 34
 _KEPT_ROWS = 500

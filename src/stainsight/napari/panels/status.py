@@ -87,7 +87,8 @@ class Status(Panel):
         running = desk.is_running
         stale = desk.is_outdated and case.proposal is not None and not running
         text = "The RoIs are from before your last change." if stale else describe_basis(case)
-        if shared is not None and (case.model is None or case.model.digest != shared.digest):
+        differs = shared is not None and (case.model is None or case.model.digest != shared.digest)
+        if differs and not isinstance(case, ProjectCase):  # a project has a model of its own
             return f"{text} Other images have another model.", [self.use_shared]
         return text, []
 

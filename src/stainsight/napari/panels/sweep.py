@@ -87,7 +87,7 @@ class SweepPanel(Panel):
             raise StainsightError("Choose two different parameters.")
         pairs = zip(self.names, self.values, strict=True)
         vary = {name.value: parse_values(values.value) for name, values in pairs if name.value}
-        run, truth = desk.case.plan(), desk.scoreboard.truth
+        run, truth = desk.case.plan(), desk.scoreboard.reference
         plan_sweep(run.state.params, vary)
         window = None
         if self.in_view.value:
