@@ -7,6 +7,7 @@ import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from stainsight.core.errors import StainsightError
@@ -31,14 +32,16 @@ def write_table(
 
     The `verbatim` columns came from a user's own table, and go back as they were.
     """
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow([*columns, "software", "settings"])
+    as_line = csv.writer(SimpleNamespace(write=str)).writerow  # it returns what `write` does
+    lines = [as_line([*columns, "software", "settings"])]
+    endings: dict[int, str] = {}  # rows share their settings, which are most of a row's text
     for index, row in enumerate(rows):
         settings = row.get("settings", record if index == 0 else None)
+        if id(settings) not in endings:
+            endings[id(settings)] = as_line(["", software(), settings_cell(settings)])
         cells = [row.get(name) if name in verbatim else _cell(row.get(name)) for name in columns]
-        writer.writerow([*cells, software(), settings_cell(settings)])
-    write_bytes(path, text.getvalue().encode(errors=_AS_THEY_ARE), overwrite=overwrite)
+        lines += [as_line(cells).removesuffix("\r\n"), endings[id(settings)]]
+    write_bytes(path, "".join(lines).encode(errors=_AS_THEY_ARE), overwrite=overwrite)
 
 
 def settings_cell(settings: Mapping[str, object] | None) -> str:

@@ -36,6 +36,7 @@ class Folder:
         self.models = self.path / MODELS
         self._read: dict[str, tuple[tuple[int, ...], Record | None]] = {}
         self._reading = threading.Lock()
+        self._plain_summary: tuple[int, ...] | None = None  # its stamp, if no user has added to it
 
     # Cases
 
@@ -187,8 +188,13 @@ class Folder:
 
     def write_summary(self) -> None:
         """Write a row for each case that was finished here, by this run or an earlier one."""
-        with self.writing(), staging(self.path / summary.SUMMARY, overwrite=True) as draft:
-            summary.draft_summary(self.path, draft.parent, self.records(), self.legend())
+        path = self.path / summary.SUMMARY
+        with self.writing(), staging(path, overwrite=True) as draft:
+            untouched = path.exists() and _stamp(path.stat()) == self._plain_summary
+            is_plain = summary.draft_summary(
+                self.path, draft.parent, self.records(), self.legend(), is_all_ours=untouched
+            )
+            self._plain_summary = _stamp(draft.stat()) if is_plain else None
 
     def mend_summary(self, records: Mapping[str, Record]) -> None:
         """Write the summary again if a crash, or a spreadsheet that held it, left it behind."""

@@ -38,12 +38,22 @@ def check_summary(folder: Path, *, overwrite: bool) -> None:
 
 
 def draft_summary(
-    folder: Path, drafts: Path, records: Mapping[str, Record], legend: Legend
-) -> None:
-    """Write a folder's next summary into `drafts`."""
+    folder: Path,
+    drafts: Path,
+    records: Mapping[str, Record],
+    legend: Legend,
+    *,
+    is_all_ours: bool = False,
+) -> bool:
+    """Write a folder's next summary into `drafts`, and say whether no user's cell is in it.
+
+    If that is known of the present one, it need not be read.
+    """
     if not records:
-        return
-    added, cells, is_whole = _users_cells(folder / SUMMARY, records)
+        return False
+    added, cells, is_whole = (
+        ([], {}, True) if is_all_ours else _users_cells(folder / SUMMARY, records)
+    )
     if not is_whole:
         keep_copy(folder / SUMMARY, drafts)
     columns = list(_OF_THE_IMAGE)
@@ -66,6 +76,7 @@ def draft_summary(
         for name, record in records.items()
     ]
     write_table(drafts / SUMMARY, columns, rows, None, overwrite=True, verbatim=added)
+    return not added
 
 
 def note_checksum(note: str) -> int:
