@@ -52,6 +52,30 @@ def test_a_change_by_hints_counts_from_the_first_proposal(out, small):
     assert float(summary(out)["case0"]["changed_px"]) == proposed.sum()
 
 
+def test_begun_cases_come_first_and_the_latest_leads_after_learning_too(project, out, small):
+    def listed():
+        return [(case.name, case.begun) for case in ss.open_project(out).least_sure_first()]
+
+    assert not any(case.begun for case in project.cases())
+    untouched, reviewed, earlier, later = (name for name, _ in listed())
+    for name in (reviewed, later):
+        corrected(out, name, small[int(name[-1])].tumour)
+    for name in (earlier, later):
+        case = project.open(name)
+        case.edit(np.pad(np.ones((40, 40), int), ((0, 152), (0, 184))))
+        case.save(status="proposed")
+    expected = [(later, True), (earlier, True), (untouched, False), (reviewed, False)]
+    assert listed() == expected
+    times = [case.saved_at for case in project.cases()]
+    project.learn()
+    assert project.run(again=True) == []
+    project.rename_class("RoI", "tumour")
+    assert listed() == expected
+    assert [case.saved_at for case in project.cases()] == times
+    project.open(earlier).save()
+    assert listed()[0] == (earlier, True)
+
+
 def test_no_run_overwrites_a_review_or_loses_marks(out, small, capsys):
     corrected(out, "case0", small[0].tumour)
     begun = ss.open_project(out).open("case1")

@@ -69,6 +69,13 @@ class Folder:
         with self._reading:
             return self._read[name][0][0] if name in self._read else 0
 
+    def saved_at(self, name: str) -> int:
+        """When a person last saved a case, in nanoseconds. A run leaves its work file that time."""
+        try:
+            return self.file(name, WORK_SUFFIX).stat().st_mtime_ns
+        except OSError:
+            return 0
+
     def exists(self) -> bool:
         """Whether there is any case, finished or not."""
         found = ((name, read_record(entry.path)) for name, entry in _record_files(self.path))

@@ -33,6 +33,11 @@ class CaseSummary:
         Differs whenever the result does.
     tumour_fraction : float or None
         The share of the classes whose role is tumour, if any was measured.
+    begun : bool
+        Whether it is proposed, and a person has saved work on it. That includes a reviewed case
+        that was changed again.
+    saved_at : int
+        When a person last saved a begun case, in nanoseconds since 1970. It is 0 for any other.
     """
 
     name: str
@@ -43,6 +48,8 @@ class CaseSummary:
     changed_fraction: float = 0.0
     version: object = None
     tumour_fraction: float | None = None
+    begun: bool = False
+    saved_at: int = 0
 
 
 def list_cases(folder: Folder) -> list[CaseSummary]:
@@ -53,13 +60,13 @@ def list_cases(folder: Folder) -> list[CaseSummary]:
         for name, image in folder.plan().unfinished.items()
         if name not in records
     ]
-    finished = [_summarize(name, record) for name, record in records.items()]
+    finished = [_summarize(folder, name, record) for name, record in records.items()]
     return sorted([*finished, *waiting], key=lambda case: case.name)
 
 
-def review_rank(case: CaseSummary) -> tuple[int, float]:
-    """Where a case comes in the order of review."""
-    return REVIEW_ORDER.index(case.status), -(case.doubt or 0)
+def review_rank(case: CaseSummary) -> tuple[float, ...]:
+    """Where a case comes in the order of review: begun ones, latest first, then the least sure."""
+    return REVIEW_ORDER.index(case.status), not case.begun, -case.saved_at, -(case.doubt or 0)
 
 
 def in_review_order(folder: Folder, statuses: Collection[str] = REVIEW_ORDER) -> list[Input]:
@@ -69,9 +76,10 @@ def in_review_order(folder: Folder, statuses: Collection[str] = REVIEW_ORDER) ->
     return [sources[case.name] for case in cases if case.status in statuses]
 
 
-def _summarize(name: str, record: Record) -> CaseSummary:
+def _summarize(folder: Folder, name: str, record: Record) -> CaseSummary:
     review, result = record.review, record.result
     tumours = [roi_class.name for roi_class in record.classes if roi_class.role == "tumour"]
+    begun = review.status == "proposed" and review.saves > 0
     return CaseSummary(
         name,
         review.status,
@@ -81,4 +89,6 @@ def _summarize(name: str, record: Record) -> CaseSummary:
         review.changed_fraction,
         (record.outputs.get(LABELS_ENDING), record.classes),
         sum(result.get(f"fraction[{tumour}]") or 0 for tumour in tumours) if tumours else None,
+        begun,
+        folder.saved_at(name) if begun else 0,
     )

@@ -88,7 +88,7 @@ class Project:
         return list_cases(self._folder)
 
     def least_sure_first(self) -> list[CaseSummary]:
-        """Every case: those that await review first, and among them the least sure."""
+        """Every case: those that are begun, then the others that await review, least sure first."""
         return sorted(self.cases(), key=review_rank)
 
     def open(self, name: str) -> ProjectCase:

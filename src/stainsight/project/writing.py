@@ -1,7 +1,8 @@
 """The one way in which a case's files are written: all of them, from its state."""
 
+import os
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -247,6 +248,9 @@ def _draft_work(folder: Folder, stored: StoredCase, state: CaseState, draft: Pat
     has_retired = not state.proposed.sought <= {*state.legend.ids}
     if state.saves or has_retired or any(state.marks.values()):
         save(state, WORK_SUFFIX)
+        if 0 < state.saves == stored.saves and (saved_at := folder.saved_at(name)):
+            with suppress(OSError):  # some shares refuse, and only the order of review needs it
+                os.utime(f"{draft}{WORK_SUFFIX}", ns=(saved_at, saved_at))
     if state.first is not None:
         about = exports.describe_run(state.params, state.mpp, state.model)
         first = state.legend.to_numbers(state.first)
