@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
+import numpy as np
 from pydantic import BaseModel, Field
 from pydantic.fields import FieldInfo
 
@@ -143,11 +144,14 @@ def parse_value(text: str) -> object:
 
 
 def format_value(value: object, digits: int = 6) -> str:
-    """A parameter in the form that `parse_value` reads."""
+    """A parameter in the form that `parse_value` reads. `digits` never rounds a whole number."""
     if isinstance(value, tuple):
         return ("; " if isinstance(value[0], tuple) else ", ").join(
             format_value(v, digits) for v in value
         )
+    if isinstance(value, float) and 1e-6 <= abs(value) < 1e12:
+        digits = max(digits, len(str(int(abs(value)))))
+        return np.format_float_positional(value, digits, fractional=False, trim="-")
     if isinstance(value, float):
         return f"{value:.{digits}g}"
     return "auto" if value is None else str(value)

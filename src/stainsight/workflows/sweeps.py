@@ -12,13 +12,12 @@ import imagecodecs
 import numpy as np
 
 from stainsight.analysis.analysis import Analysis, settings_for
-from stainsight.analysis.settings import PARAMETERS, RoiParams, stage_rank
+from stainsight.analysis.settings import RoiParams, format_value, stage_rank
 from stainsight.core.arrays import Array, as_hints
 from stainsight.core.cache import Progress
 from stainsight.core.errors import StainsightError
 from stainsight.core.grid import Grid
 from stainsight.core.image import Slide
-from stainsight.core.parameters import bounds, choices
 from stainsight.core.threads import map_threads
 from stainsight.evaluation.comparison import match_classes
 from stainsight.evaluation.scores import (
@@ -34,10 +33,45 @@ from stainsight.recognition.model import Model
 from stainsight.regions.annotations import Annotations
 from stainsight.regions.classes import ONE_CLASS, Legend, as_classes, translate
 from stainsight.regions.truth import Ignore, truth_marks
+from stainsight.stains.params import StainParams
 
 MAX_SWEEP_POINTS = 10_000
 LARGEST_PLAIN_STACK = 2**28
 _AFTER_THE_SCORE = ("threshold", "min_area", "fill_holes")
+# Each holds the default, and is wide enough to move the outlines of real fields. Those that
+# users most need come first, and the rest follow roughly by how much they move them.
+_USUAL_VALUES = {
+    "threshold": "0.1:0.9:9",
+    "min_area": "0, 200, 1000, 3000, 10000, 30000, 100000",
+    "fill_holes": "0, 200, 1000, 3000, 10000, 30000, 100000",
+    "smoothing": "0, 2, 5, 10, 20, 50",
+    "prior": "tumour, attention",
+    "tumour.network": "0:3:7",
+    "tumour.disorder": "0:3:7",
+    "tumour.attention": "0:3:7",
+    "tumour.adaptation": "0, 0.25, 0.5, 0.85, 1",
+    "attention.hematoxylin": "0, 0.25, 0.5, 1, 2",
+    "attention.saliency": "0, 0.15, 0.5, 1, 2",
+    "attention.disorder": "0, 0.3, 0.6, 1, 2",
+    "resolution": "1, 2, 4, 8, 16",
+    "disorder.window": "5, 10, 20, 40, 80",
+    "tissue.min_density": "0.01, 0.025, 0.05, 0.1, 0.2, 0.3",
+    "tissue.gap": "0, 6, 15, 30, 60, 100",
+    "attention.pooling": "0, 0.3, 0.6, 1",
+    "disorder.incoherence": "0, 0.35, 0.7, 1",
+    "structures.size": "10, 20, 40, 80",
+    "structures.merging": "0.2, 1, 5, 20",
+    "stains.method": "variational, least_squares, ruifrok, macenko, vahadane",
+    "stains.reference": "image, preset",
+    "stains.stains": "H&E, H-DAB, H&E-DAB",
+    "stains.beta": "auto, 10, 100, 1000, 10000",
+    "stains.smoothing": "0, 1, 3, 10",
+    "stains.alpha": "auto, 1, 10, 100, 1000",
+    "saliency.intensity": "0, 1, 2, 4",
+    "saliency.orientation": "0, 1, 2, 4",
+    "saliency.colour": "0, 1, 2, 4",
+    "stains.light": "estimated, even",
+}
 
 Index = tuple[int, ...]
 
@@ -109,7 +143,10 @@ class Sweep:
     def write_csv(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write the table."""
         record = {"params": self.params.model_dump(mode="json")}
-        write_table(path, [*self.vary, *SCORE_NAMES], self.rows(), record, overwrite=overwrite)
+        rows = [
+            row | {name: format_value(row[name], 10) for name in self.vary} for row in self.rows()
+        ]
+        write_table(path, [*self.vary, *SCORE_NAMES], rows, record, overwrite=overwrite)
 
 
 class _MaskStack:
@@ -291,18 +328,52 @@ def plan_sweep(params: RoiParams, vary: Mapping[str, Sequence[object]]) -> Sweep
 
 def usual_values(name: str) -> str:
     """A range of a parameter to start from, as `parse_values` reads it; empty if none suits."""
-    field = PARAMETERS[name]
-    if limits := bounds(field):
-        low, high = max(limits[0], field.default / 5), min(limits[1], 1.8 * field.default)
-        return "" if field.annotation is int else f"{low:g}:{high:g}:9"
-    priors = {"stains.alpha": "2, 5, 10, 20, 40", "stains.beta": "1500, 3000, 6000, 12000, 24000"}
-    return priors.get(name, ", ".join(choices(field)))
+    return _USUAL_VALUES.get(name, "")
+
+
+def sweepable(params: RoiParams, model: Model | None) -> list[str]:
+    """The names that have `usual_values` and can change this result, the most useful first."""
+    idle = _idle_stain_settings(params.stains) | _idle_cue_settings(params, model)
+    return [name for name in _USUAL_VALUES if not idle & {name, name.partition(".")[0]}]
+
+
+def _idle_stain_settings(stains: StainParams) -> set[str]:
+    idle = set()
+    if stains.method != "variational":
+        idle |= {"stains.smoothing"}
+    if stains.method != "variational" or not stains.smoothing:
+        idle |= {"stains.alpha", "stains.beta"}
+    if stains.vectors is not None:
+        idle |= {"stains.stains"}
+    if stains.vectors is not None or stains.method == "ruifrok":
+        idle |= {"stains.reference"}
+    if stains.blank_field is not None:
+        idle |= {"stains.light"}
+    return idle
+
+
+def _idle_cue_settings(params: RoiParams, model: Model | None) -> set[str]:
+    """Names, and whole groups, whose maps never reach the score."""
+    idle = set() if params.prior == "tumour" else {"tumour"}
+    if model is not None and model.method == "textons":
+        return {"prior", "tumour"} | (set() if params.attention.saliency else {"saliency"})
+    if model is not None and model.has_prior and not model.feature_set.network:
+        return {"prior", "tumour", "attention", "structures"}
+    if not params.attention.pooling:
+        idle |= {"structures"}
+    # A model takes saliency and disorder as features, whatever they weigh in attention.
+    if model is None and not params.attention.saliency:
+        idle |= {"saliency"}
+    if model is None and not params.attention.disorder:
+        idle |= {"disorder.incoherence" if params.prior == "tumour" else "disorder"}
+    return idle
 
 
 def parse_values(text: str) -> list[object]:
-    """`a,b,c`, or `start:stop:count` for evenly spaced numbers."""
+    """`a,b,c`, or `start:stop:count` for evenly spaced numbers. `auto` is None."""
     if ":" not in text:
-        return [word.strip() for word in text.split(",") if word.strip()]
+        words = [word.strip() for word in text.split(",")]
+        return [None if word == "auto" else word for word in words if word]
     try:
         start, stop, steps = text.split(":")
         count = int(steps)
