@@ -9,12 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from making import cohort, save
+from PIL import ImageColor
 from sklearn.metrics import cohen_kappa_score, confusion_matrix
 
 import stainsight as ss
 from stainsight.cli import main
 from stainsight.evaluation.comparison import Comparison, compare_files, match_result
 from stainsight.evaluation.figures import scale_bar
+from stainsight.evaluation.overlay import overlay
 from stainsight.evaluation.truth import choices_for_files
 from stainsight.regions.annotations import Outline
 
@@ -172,6 +174,29 @@ def test_a_figure_has_a_legend_a_true_scale_bar_and_the_measures(two_classes, tm
     for name, cause in (("a.pdf", "exists"), ("a.doc", "must end in")):
         with pytest.raises(ss.StainsightError, match=cause):
             ss.export_figure(two_classes, tmp_path / name)
+
+
+@pytest.mark.parametrize("side", [256, 512, 2100])
+def test_both_colours_show_equally_where_two_classes_meet(two_classes, side):
+    zoom = side / 512
+    across = overlay(two_classes, side=side)[round(50 * zoom), round(90 * zoom) : round(110 * zoom)]
+    first, second = (
+        np.flatnonzero((across == ImageColor.getrgb(entry.colour)).all(1))
+        for entry in two_classes.legend
+    )
+    assert len(first) == len(second) > 0
+    assert first[-1] + 1 == second[0]
+
+
+def test_a_legend_lists_only_what_is_in_the_picture(two_classes):
+    def names(figure):
+        legends = filter(None, (axes.get_legend() for axes in figure.axes))
+        return [text.get_text() for legend in legends for text in legend.get_texts()]
+
+    stroma = two_classes.with_class_map(two_classes.class_map & 2)
+    assert names(ss.plot_rois(stroma)) == names(ss.plot_stages(stroma)) == ["stroma"]
+    assert names(ss.plot_rois(stroma, stroma)) == ["hit"]
+    assert names(ss.plot_rois(stroma.with_class_map(stroma.class_map * 0))) == []
 
 
 def test_results_show_themselves_in_a_notebook(found, field):

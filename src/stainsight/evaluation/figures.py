@@ -9,16 +9,11 @@ import numpy as np
 from stainsight.analysis.found import Found
 from stainsight.core.arrays import Array
 from stainsight.core.grid import Grid, resample
-from stainsight.evaluation.colours import (
-    MEASURE_CASING,
-    MEASURE_COLOUR,
-    OUTCOME_COLOURS,
-    outcome_names,
-)
-from stainsight.evaluation.comparison import AnyOutlines, Choices, Comparison, match_outlines
+from stainsight.evaluation.colours import MEASURE_CASING, MEASURE_COLOUR
+from stainsight.evaluation.comparison import AnyOutlines, Choices, match_outlines
 from stainsight.evaluation.distances import Line, as_line
 from stainsight.evaluation.measurements import Segment, measure
-from stainsight.evaluation.overlay import overlay, tissue_picture
+from stainsight.evaluation.overlay import colour_key, overlay, tissue_picture
 from stainsight.evaluation.scores import RocCurve
 from stainsight.regions.choice import ClassChoice
 from stainsight.stains.density import render
@@ -69,7 +64,7 @@ def plot_rois(
     axes = figure.add_subplot()
     _show(axes, found.grid, overlay(found, comparison, _SIDE))
     _draw_scale_bar(axes, found.grid)
-    _draw_legend(axes, _key(found, comparison))
+    _draw_legend(axes, colour_key(found, comparison, _SIDE))
     if surface is not None or margin is not None:
         measured = measure(found, surface=surface, margin=margin)
         _draw_line(axes, "surface", surface, "depth", measured.depth)
@@ -109,7 +104,7 @@ def plot_stages(found: Found) -> "Canvas":
             bar = figure.colorbar(shown, axes.inset_axes((0, -0.09, 1, 0.05)), location="bottom")
             bar.ax.tick_params(labelsize=_FONT - 1)
     _draw_scale_bar(panels[0], grid)
-    _draw_legend(panels[-1], _key(found, None), columns=2)
+    _draw_legend(panels[-1], colour_key(found, None, _PANEL_SIDE), columns=2)
     return figure
 
 
@@ -191,16 +186,11 @@ def _show(axes: "Axes", grid: Grid, picture: Array) -> "AxesImage":
     return shown
 
 
-def _key(found: Found, comparison: Comparison | None) -> dict[str, str]:
-    if comparison is None:
-        return {entry.name: entry.colour for entry in found.legend}
-    names = outcome_names(len(comparison.classes) > 1)
-    return {name: OUTCOME_COLOURS[code] for code, name in names.items()}
-
-
 def _draw_legend(axes: "Axes", colours: Mapping[str, str], columns: int = 4) -> None:
     from matplotlib.patches import Patch
 
+    if not colours:
+        return
     swatches = [
         Patch(facecolor=colour, edgecolor="#555555", linewidth=0.5) for colour in colours.values()
     ]

@@ -1,5 +1,6 @@
 """Outlines on the colour image, with a faint fill that leaves the tissue visible."""
 
+import math
 from collections.abc import Sequence
 
 import cv2
@@ -8,9 +9,10 @@ from PIL import ImageColor
 
 from stainsight.analysis.found import Found
 from stainsight.core.arrays import Array
+from stainsight.core.filters import disc
 from stainsight.core.grid import Grid, resample, resample_labels
 from stainsight.core.image import Slide
-from stainsight.evaluation.colours import OUTCOME_COLOURS
+from stainsight.evaluation.colours import OUTCOME_COLOURS, outcome_names
 from stainsight.evaluation.comparison import Comparison
 from stainsight.regions.contours import Contours
 
@@ -30,29 +32,57 @@ def overlay(found: Found, comparison: Comparison | None = None, side: int = 1200
     return _draw_outlines(picture, comparison.outcomes(), colours, *_OUTCOME_STYLE)
 
 
+def colour_key(found: Found, comparison: Comparison | None, side: int) -> dict[str, str]:
+    """Name each colour that shows in `overlay`, and no other."""
+    if comparison is None:
+        codes = found.class_map
+        key = {code: (entry.name, entry.colour) for code, entry in enumerate(found.legend, 1)}
+    else:
+        codes, names = comparison.outcomes(), outcome_names(len(comparison.classes) > 1)
+        key = {code: (name, OUTCOME_COLOURS[code]) for code, name in names.items()}
+    shown = resample_labels(codes, _picture_shape(found.image.grid, side))
+    return dict(key[code] for code in _codes_in(shown))
+
+
 def tissue_picture(image: Slide, side: int) -> Array:
     """Read the whole image, reduced or enlarged until it is `side` pixels long."""
-    shape = image.grid.scaled(max(image.grid.shape) / side).shape
+    shape = _picture_shape(image.grid, side)
     return resample(image.read(image.grid.at_most(side)), shape, sharp=True).copy()
+
+
+def _picture_shape(grid: Grid, side: int) -> tuple[int, int]:
+    return grid.scaled(max(grid.shape) / side).shape
+
+
+def _codes_in(codes: Array) -> list[int]:
+    return [code for code in np.unique(codes).tolist() if code]
 
 
 def _draw_outlines(
     picture: Array, codes: Array, colours: Sequence[str], fill: float, fineness: int
 ) -> Array:
-    """Draw code k in `colours[k - 1]`."""
-    shape = picture.shape[:2]
+    """Draw code k in `colours[k - 1]`. A line lies inside its own region, so none hides another."""
+    shown = _smoothly_resampled(codes, picture.shape[:2])
     palette = np.array([(0, 0, 0), *map(ImageColor.getrgb, colours)], np.uint8)
-    shown = resample_labels(codes, shape)
     tinted = cv2.addWeighted(picture, 1 - fill, palette[shown], fill, 0)
     np.copyto(picture, tinted, where=shown[..., None] > 0)
-    # An enlarged staircase would show, so outlines are traced on the coarser of the two.
-    traced = shown if shown.size < codes.size else codes
-    contours = Contours.of(traced, Grid(shape).resized(traced.shape))
+    footprint = disc(max(max(shown.shape) / fineness, 1))
+    for code in _codes_in(shown):
+        region = (shown == code).view(np.uint8)
+        core = cv2.erode(region, footprint, borderValue=0)
+        picture[region > core] = palette[code]
+    return picture
+
+
+def _smoothly_resampled(codes: Array, shape: tuple[int, int]) -> Array:
+    """An enlarged staircase would show, so the regions' contours are filled instead."""
+    if math.prod(shape) <= codes.size:
+        return resample_labels(codes, shape)
+    contours = Contours.of(codes, Grid(shape).resized(codes.shape))
     points = np.rint((contours.points - 0.5) * 2**_SUBPIXEL_BITS).astype(np.int32)
     rings = np.split(points, np.flatnonzero(np.diff(contours.ring)) + 1)
-    width = max(round(max(shape) / fineness), 1)
+    smooth = np.zeros(shape, np.uint8)
     for index, code in enumerate(contours.ids.tolist()):
         outlines = [rings[i] for i in np.flatnonzero(contours.owner == index)]
-        colour = palette[code].tolist()
-        cv2.polylines(picture, outlines, True, colour, width, cv2.LINE_AA, _SUBPIXEL_BITS)
-    return picture
+        cv2.fillPoly(smooth, outlines, code, cv2.LINE_8, _SUBPIXEL_BITS)
+    return smooth
