@@ -1,7 +1,8 @@
 """The image behind a layer: its pixels, its scale, and where results must lie to cover it."""
 
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from stainsight.io.decoders.scale import PixelSize, pixel_size, square_mpp
 from stainsight.io.images import needs_conversion, read_image
 from stainsight.io.slide_files import opened_scan
 from stainsight.napari import METADATA
+from stainsight.napari.channels import channel_axis, split_images
 
 TRANSFORMS = ("scale", "translate", "rotate", "shear", "affine", "units")
 _MASK_SHADES = 24
@@ -29,24 +31,38 @@ _MASK_SHADES = 24
 
 @dataclass(frozen=True)
 class Source:
-    """One plane of a layer. `plane` indexes the leading axes of a stack."""
+    """One plane of a layer, or of the red, green and blue layers that make up one image.
+
+    `plane` indexes the leading axes of a stack, and is 0 on one that holds the colours.
+    """
 
     layer: Layer
     plane: tuple[int, ...] = ()
+    green_and_blue: tuple[Layer, ...] = ()  # if `layer` holds only the red
 
     @classmethod
     def in_view(cls, layer: Layer, viewer: Viewer) -> "Source":
         """The plane that the viewer's sliders are on."""
-        if layer.ndim == 2 or _channel_axis(layer) is not None:
-            return cls(layer)
+        layer, *others = split_images(viewer.layers).get(layer, [layer])
+        source = cls(layer, (), tuple(others))
+        if len(source._axes) == 2:
+            return source
         point = layer.world_to_data(viewer.dims.point)[:-2]
         last = np.array(layer.data.shape[: layer.ndim - 2]) - 1
-        return cls(layer, tuple(np.rint(point).clip(0, last).astype(int).tolist()))
+        if source._channel_axis is not None:
+            last[source._channel_axis] = 0
+        return replace(source, plane=tuple(np.rint(point).clip(0, last).astype(int).tolist()))
+
+    @property
+    def layers(self) -> tuple[Layer, ...]:
+        """All the layers that make it up."""
+        return self.layer, *self.green_and_blue
 
     @property
     def name(self) -> str:
         """The layer's, with the plane of a stack."""
-        return self.layer.name + (f" {list(self.plane)}" if self.plane else "")
+        plane = [index for axis, index in enumerate(self.plane) if axis != self._channel_axis]
+        return self.layer.name + (f" {plane}" if plane else "")
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -72,10 +88,11 @@ class Source:
         if slide := own_metadata(layer).get("slide"):
             return slide
         if layer.multiscale:
-            return Slide([self._lazy_plane(level) for level in layer.data])
+            return Slide([self._lazy_plane(level) for level in range(len(layer.data))])
         if self.path and self._shows_unconverted(self.path):
             return read_image(self.path)
-        return as_rgb(layer.data[self.plane])
+        is_interleaved = self._channel_axis is None and not self.green_and_blue
+        return as_rgb(layer.data[self.plane] if is_interleaved else self._lazy_plane(0))
 
     def mpp(self) -> tuple[float | None, str]:
         """µm/px from the file, else from the layer's units, and which it was."""
@@ -96,10 +113,14 @@ class Source:
                 for name in ("scale", "translate", "units")
             }
         to_physical = CompositeAffine(**{k: v for k, v in placement.items() if k != "affine"})
-        stretch = (*[1] * len(self.plane), *grid.downsample)
+        stretch, origin = [*[1.0] * len(self.plane), *grid.downsample], [*map(float, self.plane)]
+        if self.plane and (channel := self._channel_axis) is not None:
+            # One plane as thick as all the channels, so that it shows with each of them.
+            stretch[channel] = layer.data.shape[channel]
+            origin[channel] = (stretch[channel] - 1) / 2
         return placement | {
             "scale": np.multiply(placement["scale"], stretch),
-            "translate": to_physical([*self.plane, *grid.affine[:2, 2]]),
+            "translate": to_physical([*origin, *grid.affine[:2, 2]]),
         }
 
     def to_world(self) -> Array:
@@ -117,9 +138,14 @@ class Source:
         return np.atleast_2d(world)[:, -2:] @ matrix[:2, :2].T + matrix[:2, 2]
 
     @property
+    def _channel_axis(self) -> int | None:
+        return None if self.green_and_blue else channel_axis(self.layer)
+
+    @property
     def _axes(self) -> tuple[int, ...]:
-        channel = _channel_axis(self.layer)
-        return tuple(axis for axis in range(self.layer.ndim) if axis != channel)
+        """Those that results have. A stack's keep the channel axis, so that the others line up."""
+        dropped = self._channel_axis if self.layer.ndim == 3 else None
+        return tuple(axis for axis in range(self.layer.ndim) if axis != dropped)
 
     def _pixel_size(self) -> tuple[PixelSize | None, str]:
         if (recorded := own_metadata(self.layer).get("mpp")) is not None:
@@ -145,20 +171,28 @@ class Source:
                 return needs_conversion(path) and np.array_equal(imread(path), self.layer.data)
         return False
 
-    def _lazy_plane(self, level: Any) -> LazyImage:
-        if _channel_axis(self.layer) == 0:
-            shape = (*level.shape[1:], level.shape[0])
-            return LazyImage(
-                shape,
-                level.dtype,
-                lambda t, b, le, r: np.moveaxis(np.asarray(level[:, t:b, le:r]), 0, -1),
-            )
-        plane = self.plane
-        return LazyImage(
-            level.shape[len(plane) :],
-            level.dtype,
-            lambda t, b, le, r: np.asarray(level[*plane, t:b, le:r]),
-        )
+    def _lazy_plane(self, level: int) -> LazyImage:
+        arrays = [layer.data[level] if layer.multiscale else layer.data for layer in self.layers]
+        first, channel, axes = arrays[0], self._channel_axis, self._axes[-2:]
+        # A pyramid may have fewer planes at its coarser levels.
+        depths = zip(self.plane, first.shape, self.layer.data.shape, strict=False)
+        where: dict[int, int | slice] = {
+            axis: index * depth // full for axis, (index, depth, full) in enumerate(depths)
+        }
+
+        def read(top: int, bottom: int, left: int, right: int) -> Array:
+            parts = where | {axes[0]: slice(top, bottom), axes[1]: slice(left, right)}
+            if channel is not None:
+                parts[channel] = slice(None)
+            blocks = [np.asarray(array[*map(parts.get, sorted(parts))]) for array in arrays]
+            if self.green_and_blue:
+                return np.dstack(blocks)
+            is_planar = channel is not None and channel < axes[0]
+            return np.moveaxis(blocks[0], 0, -1) if is_planar else blocks[0]
+
+        colour_axis = -1 if self.layer.rgb else channel
+        colours = len(arrays) if colour_axis is None else first.shape[colour_axis]
+        return LazyImage((*(first.shape[axis] for axis in axes), colours), first.dtype, read)
 
 
 def with_leading_axes(placement: dict[str, Any], count: int) -> dict[str, Any]:
@@ -176,15 +210,29 @@ def own_metadata(layer: Layer) -> dict[str, Any]:
 
 
 def is_colour(layer: Layer) -> bool:
-    """Whether a layer is an image that stains could be separated from."""
-    return isinstance(layer, Image) and (layer.rgb or _channel_axis(layer) is not None)
+    """Whether a layer is, by itself, an image that stains could be separated from."""
+    return isinstance(layer, Image) and (layer.rgb or channel_axis(layer) is not None)
 
 
 def is_tissue(layer: Layer) -> bool:
     """Whether a colour image has more shades than a mask would. Lazy ones are not read to see."""
-    if not is_colour(layer) or not isinstance(layer.data, np.ndarray):
-        return is_colour(layer)
-    return len(np.unique(layer.data.flat[:: 1 + layer.data.size // 2000 | 1])) > _MASK_SHADES
+    return is_colour(layer) and _has_many_shades([layer])
+
+
+def colour_images(layers: Sequence[Layer]) -> list[Layer]:
+    """The layers that stand for a colour image. For one that is split in three, the red does."""
+    split = split_images(layers)
+    return [
+        layer
+        for layer in layers
+        if (split[layer][0] == layer if layer in split else is_colour(layer))
+    ]
+
+
+def tissue_images(layers: Sequence[Layer]) -> list[Layer]:
+    """As `colour_images`, without those that look like masks."""
+    split = split_images(layers)
+    return [layer for layer in colour_images(layers) if _has_many_shades(split.get(layer, [layer]))]
 
 
 def overlap(first: Layer, second: Layer) -> bool:
@@ -193,8 +241,9 @@ def overlap(first: Layer, second: Layer) -> bool:
     return bool((low.max(0) < high.min(0)).all())
 
 
-def _channel_axis(layer: Layer) -> int | None:
-    """napari takes planar and tiny RGB images for grey stacks."""
-    if not isinstance(layer, Image) or layer.rgb or layer.ndim != 3:
-        return None
-    return next((axis for axis in (2, 0) if layer.data.shape[axis] in (3, 4)), None)
+def _has_many_shades(layers: Sequence[Layer]) -> bool:
+    arrays = [layer.data for layer in layers]
+    if not all(isinstance(array, np.ndarray) for array in arrays):
+        return True
+    samples = [array.flat[:: 1 + array.size // 2000 | 1] for array in arrays]
+    return len(np.unique(samples)) > _MASK_SHADES
