@@ -1,5 +1,6 @@
 import json
 import math
+import re
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ from stainsight.evaluation.figures import scale_bar
 from stainsight.evaluation.overlay import overlay
 from stainsight.evaluation.truth import choices_for_files
 from stainsight.regions.annotations import Outline
+from stainsight.reports.report import Scored, html_report
 
 
 def outlines(**boxes):
@@ -197,6 +199,16 @@ def test_a_legend_lists_only_what_is_in_the_picture(two_classes):
     assert names(ss.plot_rois(stroma)) == names(ss.plot_stages(stroma)) == ["stroma"]
     assert names(ss.plot_rois(stroma, stroma)) == ["hit"]
     assert names(ss.plot_rois(stroma.with_class_map(stroma.class_map * 0))) == []
+
+
+def test_a_report_lists_only_the_outcomes_in_its_pictures():
+    def key(by_class):
+        scored = [Scored("a", ss.Scores(5, 0, 0, 5), by_class)]
+        return re.findall("</i>([^<]*)", html_report(scored, lambda _: b"", {"software": ""}, []))
+
+    mixed_up = ss.ClassScores(("tumour", "stroma"), np.array([[5, 0, 0], [0, 0, 5], [0, 0, 0]]))
+    assert key(None) == ["hit"]
+    assert key(mixed_up) == ["false alarm or wrong class"]
 
 
 def test_results_show_themselves_in_a_notebook(found, field):

@@ -10,7 +10,7 @@ from functools import reduce
 from html import escape
 from typing import Any
 
-from stainsight.evaluation.colours import OUTCOME_COLOURS, outcome_names
+from stainsight.evaluation.colours import FALSE_ALARM, HIT, MISS, OUTCOME_COLOURS, outcome_names
 from stainsight.evaluation.html_tables import html_table
 from stainsight.evaluation.scores import SCORE_TITLES, ClassScores, Scores, mean_scores, percent
 
@@ -76,9 +76,11 @@ def html_report(
 ) -> str:
     """Means and spreads, then each case's JPEG `picture` with the worst first."""
     by_class = pooled_classes(case.by_class for case in scored)
+    shown = {code for case in scored for code in _outcomes(case)}
     key = "".join(
         f'<i style="background:{OUTCOME_COLOURS[code]}"></i>{name}'
         for code, name in outcome_names(bool(by_class)).items()
+        if code in shown
     )
     worst_first = sorted(scored, key=_merit)
     figures = "\n".join(_figure(case, picture(case.name)) for case in worst_first[:_MOST_PICTURES])
@@ -100,6 +102,15 @@ def html_report(
 <pre>{escape(json.dumps(settings, indent=1))}</pre></details>
 </html>
 """
+
+
+def _outcomes(case: Scored) -> list[int]:
+    """Those in a case's picture, where the wrong class is a false alarm."""
+    scores = case.scores
+    hits = case.by_class.confusion[1:, 1:].trace() if case.by_class else scores.true_positive
+    alarms = scores.false_positive + scores.true_positive - hits
+    pixels = {HIT: hits, FALSE_ALARM: alarms, MISS: scores.false_negative}
+    return [code for code, count in pixels.items() if count]
 
 
 def _mean_rows(scored: Sequence[Scored]) -> list[list[str]]:
