@@ -16,6 +16,7 @@ from stainsight.analysis.maps import Maps
 from stainsight.analysis.sampling import Sampler
 from stainsight.analysis.settings import RoiParams
 from stainsight.analysis.tiles import Tiles
+from stainsight.analysis.wand import Wand, area_around, check_point, make_wand
 from stainsight.core.arrays import Array, as_hints, read_only
 from stainsight.core.cache import Progress, StageCache
 from stainsight.core.errors import StainsightError
@@ -174,6 +175,30 @@ class Analysis:
             self.grid.window(*wide),
         )
         return _classes(request, verdict, area.mpp, around.shape, wide)[around.covering(shown)]
+
+    def wand(
+        self,
+        point: tuple[int, int],
+        params: RoiParams | None = None,
+        model: Model | None = None,
+        *,
+        shape: tuple[int, ...] | None = None,
+        tissue_edits: Array | None = None,
+        progress: Progress | None = None,
+    ) -> Wand:
+        """The nest or gland at a (row, column). Only the tiles near it are analysed.
+
+        The point and the picks lie on `grid`, or on an array of `shape` that covers the image.
+        """
+        results = self.grid.resized(shape or self.grid.shape)
+        point = check_point(point, results.shape)
+        with self._lock:
+            request = self._request(params, model, None, None, tissue_edits, None)
+            tiles = self._tiles(request.params, model).with_edits(request.tissue_edits, progress)
+            area = area_around(point, results, tiles.layout.maps)
+            places = [place for place in tiles.places() if place.inner.overlaps(area)]
+            maps = tiles.maps(places, area)
+        return make_wand(maps, results, point)
 
     @contextmanager
     def tiles(self, params: RoiParams, model: Model | None) -> Iterator[Tiles]:

@@ -13,6 +13,7 @@ from psygnal import Signal
 from stainsight.analysis.analysis import settings_for
 from stainsight.analysis.found import Found
 from stainsight.analysis.settings import RoiParams
+from stainsight.analysis.wand import Wand
 from stainsight.core.arrays import Array, as_mask, read_only
 from stainsight.core.cache import Progress
 from stainsight.core.errors import StainsightError, naming
@@ -25,6 +26,7 @@ from stainsight.project.case_image import CaseImage, Pixels
 from stainsight.project.markup import Markup
 from stainsight.project.run import Run
 from stainsight.project.state import MARK_KINDS, CaseState, Proposal, Status, TruthFile
+from stainsight.project.wand_edits import covers_region
 from stainsight.project.work_file import load_work, save_work
 from stainsight.recognition.model import Model
 from stainsight.regions.classes import (
@@ -399,6 +401,67 @@ class Case(Markup):
         with self._changing():
             painting = self._paint()
             self._history.record(*painting, self._swap_rejections((*state.rejections, rejection)))
+
+    def wand(self, point: tuple[int, int], as_class: int | str = 1, growth: float = 0) -> None:
+        """Add the nest or gland at a point, or remove it if it has that class. One step of undo.
+
+        Parameters
+        ----------
+        point : (row, column)
+            In an array of `shape`. On open glass nothing happens.
+        as_class : int or str
+            The class's number or name.
+        growth : float
+            0 takes the nest or gland, 1 clearly more and 3 very much more. Below 0 takes less.
+
+        Raises
+        ------
+        StainsightError
+            If the point is off the image, or there is no such class.
+
+        See Also
+        --------
+        reject : Remove a whole region by its label.
+
+        Examples
+        --------
+        >>> import stainsight as ss
+        >>> case = ss.Case(ss.synthetic_field((256, 320)).rgb, mpp=1)
+        >>> point = divmod(int(case.find().score.argmax()), 320)
+        >>> case.wand(point)
+        >>> int(case.class_map[point])
+        0
+        >>> case.wand(point, "RoI", growth=0.5)
+        >>> int(case.class_map[point])
+        1
+        """
+        number = self.legend.number(as_class)
+        self._with_proposal()
+        self.use_wand(self.plan().wand(point), number, growth)
+
+    def use_wand(self, wand: Wand, as_class: int | str = 1, growth: float = 0) -> None:
+        """Apply what `plan().wand(point)` gave, as `wand` does.
+
+        Removing touches only the region under the point. If the pick covers nearly all of that
+        region, the whole of it goes, as with `reject`.
+        """
+        number = self.legend.number(as_class)
+        self.end_stroke()
+        state = self._with_proposal()
+        if wand.shape != self.shape:
+            raise StainsightError("The result has changed its size since this click. Click again.")
+        window, picked = wand.pick(growth)
+        if not picked.any():
+            return
+        if state.class_map[wand.point] != number:
+            self.stroke("edits", picked, number, window)
+        else:
+            label = int(state.labels[wand.point])
+            region = np.asarray(state.labels == label)
+            if covers_region(region, window, picked):
+                return self.reject(label)
+            self.stroke("edits", picked & region[window], -1, window)
+        self.end_stroke()
 
     # Saving
 

@@ -8,6 +8,7 @@ import numpy as np
 from stainsight.analysis.analysis import Analysis
 from stainsight.analysis.found import Found
 from stainsight.analysis.patching import patched
+from stainsight.analysis.wand import Wand
 from stainsight.core.arrays import Array, read_only
 from stainsight.core.cache import Progress
 from stainsight.core.grid import Window, resample_labels
@@ -81,6 +82,19 @@ class Run:
         searched = True if within is None else within[window]
         np.copyto(class_ids[window], state.legend.to_ids(part), where=searched)
         return replace(earlier, class_ids=read_only(class_ids), inputs=None)
+
+    def wand(self, point: tuple[int, int], progress: Progress | None = None) -> Wand:
+        """Find the nest or gland at a (row, column) of the result. It looks only near there."""
+        analysis, state = self.analysis(), self.state
+        edits = state.marks["tissue_edits"]
+        return analysis.wand(
+            point,
+            state.params,
+            state.model,
+            shape=None if state.proposed is None else state.proposed.class_ids.shape,
+            tissue_edits=edits.on(analysis.grid.shape) if edits else None,
+            progress=progress,
+        )
 
     def options(self, area: Array | None) -> dict[str, Any]:
         """The arguments of `Analysis.find` that follow the model."""
