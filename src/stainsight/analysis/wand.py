@@ -1,18 +1,24 @@
 """The wand: the nest or gland under a point, and how it grows as the pointer is dragged."""
 
+import math
 from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
 
 from stainsight.analysis.maps import Maps
-from stainsight.core.arrays import Array
+from stainsight.analysis.nests import NEST_MPP, Pixel, Surroundings, find_nest, survey
+from stainsight.core.arrays import Array, read_only
 from stainsight.core.errors import StainsightError
 from stainsight.core.filters import blur
 from stainsight.core.grid import Grid, Window, resample
+from stainsight.core.threads import kernel
 
-REACH = 320  # pixels of the maps, each way from the point
-_CLICK, _STEPS_A_GROWTH, _NEVER = 64, 24, 255  # growth is kept in a byte
+_REACH = 200  # each way from the point, in the pixels that nests are found in
+_AREA_A_GROWTH = 2.2  # what each unit of growth multiplies the area by
+_GROWTHS = np.linspace(-8, 16, 97)  # beyond these, a pick is all or nothing
+_CLICK, _LEVELS_A_UNIT, _NEVER = 2**14, 2**12, 2**16 - 1  # levels are kept as uint16
+_GLASS_COST = 100.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,17 +33,22 @@ class Wand:
         Of that grid.
     """
 
-    point: tuple[int, int]
+    point: Pixel
     shape: tuple[int, int]
-    _window: Window = field(repr=False)
-    _steps: Array = field(repr=False)  # uint8 over the window: when each pixel joins
+    _corner: Pixel = field(repr=False)  # of `_levels` on the result's grid
+    _levels: Array = field(repr=False)  # pixels join in the order of these
+    _limits: Array = field(repr=False)  # the highest level that joins at each of `_GROWTHS`
 
     def pick(self, growth: float = 0) -> tuple[Window, Array]:
-        """Get a window of the result's grid, and the boolean mask of what is selected in it."""
-        step = np.clip(_CLICK + growth * _STEPS_A_GROWTH, 0, _NEVER - 1)
-        top, left = (span.start for span in self._window)
-        row, column = self.point[0] - top, self.point[1] - left
-        inside = (self._steps <= int(step)).view(np.uint8)
+        """Get a window of the result's grid, and the boolean mask of what is selected in it.
+
+        The mask is connected and holds the point, or on open glass is empty. Each unit of `growth`
+        about doubles its area, and no pixel is ever lost by growing.
+        """
+        if math.isnan(growth):
+            raise StainsightError("The wand's growth must be a number.")
+        inside = (self._levels <= int(np.interp(growth, _GROWTHS, self._limits))).view(np.uint8)
+        (top, left), (row, column) = self._corner, np.subtract(self.point, self._corner).tolist()
         x, y, width, height = column, row, 1, 1
         if inside[row, column]:
             x, y, width, height = cv2.floodFill(inside, None, (column, row), (2,))[3]
@@ -59,19 +70,80 @@ def check_point(point: tuple[int, int], shape: tuple[int, int]) -> tuple[int, in
     return row, column
 
 
-def area_around(point: tuple[int, int], results: Grid, maps: Grid) -> Grid:
+def area_around(point: Pixel, results: Grid, maps: Grid) -> Grid:
     """Find the part of the maps that a wand at a point of `results` can reach."""
-    under = maps.covering(results.window(*(slice(at, at + 1) for at in point)))
-    return maps.window(*(slice(max(span.start - REACH, 0), span.stop + REACH) for span in under))
+    reach = round(_REACH * max(NEST_MPP / maps.mpp, 1))
+    row, column = _pixel_under(point, results, maps)
+    return maps.window(*(slice(max(at - reach, 0), at + reach + 1) for at in (row, column)))
 
 
-def make_wand(maps: Maps, results: Grid, point: tuple[int, int]) -> Wand:
+def make_wand(maps: Maps, results: Grid, point: Pixel) -> Wand:
     """From the maps around a point of `results`."""
-    window = results.covering(maps.grid)
-    rows, columns = maps.grid.covering(results.window(*(slice(at, at + 1) for at in point)))
-    seed = rows.start, columns.start
-    evidence = blur(np.asarray(maps.evidence.max(0), np.float32), 4 / maps.grid.mpp)
-    growth = np.abs(evidence - evidence[seed]) - 1.5
-    steps = (_CLICK + _STEPS_A_GROWTH * growth).clip(0, _NEVER - 1).astype(np.uint8)
-    steps[maps.off_limits] = _NEVER
-    return Wand(point, results.shape, window, resample(steps, results.window(*window).shape))
+    if maps.off_limits[_pixel_under(point, results, maps.grid)]:
+        return Wand(point, results.shape, point, np.full((1, 1), _NEVER), np.zeros(len(_GROWTHS)))
+    coarse = maps.grid.scaled(max(NEST_MPP / maps.grid.mpp, 1))
+    around = survey(maps, coarse.shape, _pixel_under(point, results, coarse))
+    levels = _order_of_joining(around, find_nest(around))
+    rows, columns = (
+        slice(min(span.start, at), max(span.stop, at + 1))  # rounding must not lose the point
+        for span, at in zip(results.covering(maps.grid), point, strict=True)
+    )
+    shape = results.window(rows, columns).shape
+    # Enlarging the levels, not a mask, keeps outlines smooth.
+    fine = resample(levels, shape).copy()
+    fine[resample(blur(maps.off_limits * np.uint8(255), 1), shape) > 127] = _NEVER
+    seed = point[1] - columns.start, point[0] - rows.start
+    cv2.circle(fine, seed, int(coarse.mpp / results.mpp), (0,), cv2.FILLED)
+    limits = _limits(levels[~around.off_limits])
+    return Wand(point, results.shape, (rows.start, columns.start), read_only(fine), limits)
+
+
+def _pixel_under(point: Pixel, results: Grid, grid: Grid) -> Pixel:
+    centre = grid.from_image(results.to_image(np.add(point[::-1], 0.5)))[::-1]
+    row, column = centre.astype(int).clip(0, np.subtract(grid.shape, 1)).tolist()
+    return row, column
+
+
+def _order_of_joining(around: Surroundings, nest: Array) -> Array:
+    """Levels that cross `_CLICK` at the nest's outline, and rise most slowly in tissue like it."""
+    costs = 0.1 + np.square(np.minimum(-around.bodies, 4).clip(0.5) / 2)
+    costs[around.off_limits] = _GLASS_COST
+    outward = _travel(nest, costs)
+    # It shrinks towards the seed, so that lobes go first.
+    seed = np.zeros_like(nest)
+    seed[around.seed] = True
+    way = _travel(seed, np.where(nest, np.float32(1), np.float32(_GLASS_COST)))
+    depth = cv2.distanceTransform(nest.view(np.uint8), cv2.DIST_L2, 5).clip(0, _REACH)
+    inward = depth / (depth + way + 1e-3)
+    units = blur(np.where(nest, -0.5 - 3 * inward**2, 0.5 + np.log1p(outward / 10)), 1.2)
+    return (_CLICK + _LEVELS_A_UNIT * units).clip(0, _NEVER - 1).astype(np.uint16)
+
+
+def _limits(levels: Array) -> Array:
+    """The level that gives each growth its area, so that a drag always has an effect."""
+    ranked = np.sort(np.append(levels, _CLICK))
+    areas = np.searchsorted(ranked, _CLICK) * _AREA_A_GROWTH**_GROWTHS
+    return ranked[areas.clip(0, len(ranked) - 1).astype(int)]
+
+
+def _travel(start: Array, costs: Array) -> Array:
+    """The cost of the cheapest path to each pixel, from a boolean area."""
+    totals = np.pad(np.where(start, 0, 1e9), 1, constant_values=1e9).astype(np.float32)
+    _sweep_paths(totals, np.pad(costs, 1).astype(np.float32))
+    return totals[1:-1, 1:-1]
+
+
+@kernel
+def _sweep_paths(totals: Array, costs: Array) -> None:
+    """Sweep down and up a few times, which is enough for paths that do not wind much."""
+    height, width = totals.shape
+    for sweep in range(6):
+        step = 1 if sweep % 2 == 0 else -1
+        for i in range(1, height - 1):
+            y = i if step > 0 else height - 1 - i
+            row, last = totals[y], totals[y - step]
+            for j in range(1, width - 1):
+                x = j if step > 0 else width - 1 - j
+                straight = min(row[x - step], last[x]) + costs[y, x]
+                diagonal = min(last[x - 1], last[x + 1]) + 1.414 * costs[y, x]
+                row[x] = min(row[x], straight, diagonal)

@@ -26,7 +26,7 @@ from stainsight.project.case_image import CaseImage, Pixels
 from stainsight.project.markup import Markup
 from stainsight.project.run import Run
 from stainsight.project.state import MARK_KINDS, CaseState, Proposal, Status, TruthFile
-from stainsight.project.wand_edits import covers_region
+from stainsight.project.wand_edits import plan_edit
 from stainsight.project.work_file import load_work, save_work
 from stainsight.recognition.model import Model
 from stainsight.regions.classes import (
@@ -447,21 +447,12 @@ class Case(Markup):
         """
         number = self.legend.number(as_class)
         self.end_stroke()
-        state = self._with_proposal()
-        if wand.shape != self.shape:
-            raise StainsightError("The result has changed its size since this click. Click again.")
-        window, picked = wand.pick(growth)
-        if not picked.any():
-            return
-        if state.class_map[wand.point] != number:
-            self.stroke("edits", picked, number, window)
+        edit = plan_edit(self._with_proposal(), wand, number, growth)
+        if edit.rejected:
+            self.reject(edit.rejected)
         else:
-            label = int(state.labels[wand.point])
-            region = np.asarray(state.labels == label)
-            if covers_region(region, window, picked):
-                return self.reject(label)
-            self.stroke("edits", picked & region[window], -1, window)
-        self.end_stroke()
+            self.stroke("edits", edit.where, edit.mark, edit.window)
+            self.end_stroke()
 
     # Saving
 

@@ -2,6 +2,7 @@
 
 from functools import cache
 
+from stainsight.analysis.analysis import Analysis
 from stainsight.analysis.one_call import find_rois
 from stainsight.evaluation.comparison import compare_regions
 from stainsight.evaluation.measurements import measure
@@ -18,4 +19,5 @@ def warm_up() -> None:
     measure(found, found.labels.copy(), surface=[(0, 0), (9, 9)])
     compare_regions(found, field.tumour)
     find_rois(field.rgb, hints=field.tumour)
+    Analysis(field.rgb).wand(divmod(int(found.score.argmax()), 128))
     fill_polygons(list(trace_labels(field.tumour, found.grid).values()), found.grid)
