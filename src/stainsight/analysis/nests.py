@@ -22,9 +22,11 @@ from stainsight.core.grid import Window, resample
 Pixel = tuple[int, int]
 
 NEST_MPP = 4.0
+REACH = 200  # from the seed
 _WALL_LEVELS = (-1.5, -1, -0.5, 0, 0.5, 1, 1.5, 2, 2.5)
 _BODY_LEVELS = (-3, -2.5, -2, -1.5, -1, -0.5)
-_NECKS = (0.25, 0.55, 0.85)  # widths, as shares of the nest's own width at the seed
+# Widths, as shares of the nest's own width at the seed.
+_NECKS, _NECKS_WITH_LUMENS = (0.4, 0.8), (0.3, 0.7)
 _DEEPEST = 40  # in a sheet of tumour, a wider neck is no border
 _SPECK, _LUMEN = 40, 2500  # areas: holes that never part a nest, and the largest that it owns
 _TYPICAL_AREA, _LEAST_AREA = 700, 6
@@ -39,8 +41,8 @@ class Traits(NamedTuple):
     score_edge: float  # the same for the evidence alone
     centred: float  # the seed's depth over the greatest, since people click near the middle
     depth: float  # log of the seed's depth for the area, which is low in a chain of nests
+    lopsided: float  # log of how far the seed is from the centroid, in its own depths
     ragged: float  # log of the squared perimeter over a disc's
-    lumen: float  # how far the inside sinks below the outline
     cut_off: float  # the share of the surroundings that is as high as the inside
     tiny: float  # a speck has sharp edges by chance
     by_likeness: float  # 1 if it is cut from the map of bodies
@@ -49,13 +51,13 @@ class Traits(NamedTuple):
 _WEIGHTS = Traits(
     edge=5,
     score_edge=6,
-    centred=2,
-    depth=2.7,
-    ragged=-2.5,
-    lumen=4,
-    cut_off=-9,
+    centred=2.5,
+    depth=2.3,
+    lopsided=-1.8,
+    ragged=-2.4,
+    cut_off=-7,
     tiny=-0.7,
-    by_likeness=-2,
+    by_likeness=-1.9,
 )
 
 
@@ -65,8 +67,8 @@ class Surroundings:
 
     seed: Pixel
     off_limits: Array
+    allowed: Array  # within reach, and not off limits
     evidence: Array
-    unlikeness: Array  # to the tissue at the seed, in about standard deviations
     # Two maps that are high in the nest:
     walls: Array  # sharp enough to part glands that touch
     bodies: Array  # holds a large nest together, and one that the score misses
@@ -106,26 +108,27 @@ def survey(maps: Maps, shape: tuple[int, int], seed: Pixel) -> Surroundings:
     stain = np.sqrt(np.add(maps.hematoxylin, maps.eosin, dtype=np.float32).clip(0))
     darkness, grain = standardise(stain), standardise(np.abs(stain - blur(stain, 1.5)))
     looks = (evidence / 2, standardise(maps.hematoxylin), standardise(maps.eosin), grain / 2)
-    unlikeness = np.sqrt(sum(_above_seed(blur(look, 1.5), seed) ** 2 for look in looks))
+    unlikeness = np.sqrt(sum(_above_seed(blur(look, 1), seed) ** 2 for look in looks))
 
     # Between crowded glands the evidence only dips, so it is taken against its neighbourhood.
     lumens = blur(shrink(~maps.tissue & ~maps.off_limits), 1)
     walls = evidence - 0.6 * blur(evidence, 5) + 0.5 * darkness + 3 * lumens
     walls += 0.6 - 3 * (_valleys(walls, 1.5) + _valleys(darkness, 1.2)) - 0.3 * unlikeness
-    bodies = blur(_above_seed(evidence + darkness, seed) / 2 - unlikeness, 1)
-    return Surroundings(seed, off_limits, evidence, unlikeness, walls, bodies)
+    bodies = _above_seed(evidence + darkness, seed) / 2 - unlikeness
+    reached = np.zeros(shape, np.uint8)
+    cv2.circle(reached, seed[::-1], REACH - _MARGIN, (1,), cv2.FILLED)
+    return Surroundings(seed, off_limits, (reached > 0) & ~off_limits, evidence, walls, bodies)
 
 
 def find_nest(around: Surroundings) -> Array:
     """Get the boolean nest, which is connected and holds the seed."""
-    outlines, votes = list(propose_outlines(around)), np.zeros(around.off_limits.shape, np.float32)
-    if outlines:
-        merits = np.array([outline.traits for outline in outlines]) @ np.array(_WEIGHTS)
-        shares = np.exp(merits - merits.max())
-        for outline, share in zip(outlines, shares / shares.sum(), strict=True):
-            votes[outline.window] += np.float32(share) * outline.mask
+    outlines, votes = list(propose_outlines(around)), np.zeros(around.allowed.shape, np.float32)
+    merits = np.array([np.dot(outline.traits, _WEIGHTS) for outline in outlines])
+    shares = np.exp(merits - merits.max(initial=-np.inf))
+    for outline, share in zip(outlines, shares / shares.sum(), strict=True):
+        votes[outline.window] += np.float32(share) * outline.mask
     nest = (blur(votes, 1) > _MAJORITY).view(np.uint8)
-    cv2.circle(nest, around.seed[::-1], 2, (1,), cv2.FILLED)
+    cv2.circle(nest, around.seed[::-1], 2, (1,), cv2.FILLED)  # so that a click always shows
     return _part_at(nest, around.seed) > 0
 
 
@@ -133,7 +136,7 @@ def propose_outlines(around: Surroundings) -> Iterator[Outline]:
     """Cut both maps at each level, and part each cut at necks of each width."""
     for height, levels in ((around.walls, _WALL_LEVELS), (around.bodies, _BODY_LEVELS)):
         for level in levels:
-            cut = _close_specks((height > level) & ~around.off_limits, around.seed)
+            cut = _close_specks((height > level) & around.allowed, around.seed)
             if not cut[around.seed]:
                 continue
             cut = _part_at(cut, around.seed)
@@ -141,7 +144,7 @@ def propose_outlines(around: Surroundings) -> Iterator[Outline]:
             for lobe in _lobes(cut[window], seed):
                 box, inner_seed = _box(lobe, seed)
                 place = _within(window, box)
-                mask = _with_lumens(lobe[box]) & ~around.off_limits[place]
+                mask = _with_lumens(lobe[box]) & around.allowed[place]
                 if mask[inner_seed] and np.count_nonzero(mask) >= _LEAST_AREA:
                     traits = _describe(mask, inner_seed, place, around, height is around.bodies)
                     yield Outline(place, mask, traits)
@@ -183,11 +186,13 @@ def _close_specks(cut: Array, seed: Pixel) -> Array:
 
 def _lobes(cut: Array, seed: Pixel) -> Iterator[Array]:
     """What discs of each size can reach, if they roll from the seed and stay inside the cut."""
-    depth = _depth(cut)
-    for neck in _NECKS:
-        radius = neck * min(float(depth[seed]), _DEEPEST)
-        core = _part_at((depth > radius).view(np.uint8), seed)
-        yield cut & (_depth(1 - core) <= 1.3 * radius + 1)
+    # A lumen beside the seed makes the nest seem narrow, but what is filled may be stroma.
+    for area, necks in ((cut, _NECKS), (_with_lumens(cut), _NECKS_WITH_LUMENS)):
+        depth = _depth(area)
+        for neck in necks:
+            radius = neck * min(float(depth[seed]), _DEEPEST)
+            core = _part_at((depth > radius).view(np.uint8), seed)
+            yield area & (_depth(1 - core) <= 1.1 * radius + 1)
 
 
 def _with_lumens(lobe: Array) -> Array:
@@ -216,13 +221,15 @@ def _describe(
     inside, outside = walls[mask > 0], walls[(soft > 0.002) & (soft < 0.15) & clear]
     depth = _depth(cv2.copyMakeBorder(mask, 1, 1, 1, 1, cv2.BORDER_CONSTANT))[1:-1, 1:-1]
     perimeter = length.sum() + np.count_nonzero(mask[[0, -1]]) + np.count_nonzero(mask[:, [0, -1]])
+    moments = cv2.moments(mask, binaryImage=True)
+    centroid = moments["m01"] / len(inside), moments["m10"] / len(inside)
     return Traits(
         edge=weights @ np.tanh(1.5 * wall_rise),
         score_edge=weights @ np.tanh(2 * score_rise),
         centred=depth[seed] / depth.max(),
         depth=math.log((depth[seed] + 1) / len(inside) ** 0.5),
+        lopsided=math.log1p(math.dist(centroid, seed) / (depth[seed] + 1)),
         ragged=math.log(perimeter**2 / (4 * math.pi * len(inside))),
-        lumen=(weights @ walls[rim] + 0.3 - inside).clip(0, 1).mean(),
         cut_off=np.count_nonzero(outside > inside.mean() - 0.3) / max(len(outside), 1),
         tiny=math.log(min(len(inside) / _TYPICAL_AREA, 1)) ** 2,
         by_likeness=by_likeness,

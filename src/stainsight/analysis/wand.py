@@ -7,18 +7,17 @@ import cv2
 import numpy as np
 
 from stainsight.analysis.maps import Maps
-from stainsight.analysis.nests import NEST_MPP, Pixel, Surroundings, find_nest, survey
+from stainsight.analysis.nests import NEST_MPP, REACH, Pixel, Surroundings, find_nest, survey
 from stainsight.core.arrays import Array, read_only
 from stainsight.core.errors import StainsightError
 from stainsight.core.filters import blur
 from stainsight.core.grid import Grid, Window, resample
 from stainsight.core.threads import kernel
 
-_REACH = 200  # each way from the point, in the pixels that nests are found in
 _AREA_A_GROWTH = 2.2  # what each unit of growth multiplies the area by
 _GROWTHS = np.linspace(-8, 16, 97)  # beyond these, a pick is all or nothing
 _CLICK, _LEVELS_A_UNIT, _NEVER = 2**14, 2**12, 2**16 - 1  # levels are kept as uint16
-_GLASS_COST = 100.0
+_GLASS_COST = 200.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +71,7 @@ def check_point(point: tuple[int, int], shape: tuple[int, int]) -> tuple[int, in
 
 def area_around(point: Pixel, results: Grid, maps: Grid) -> Grid:
     """Find the part of the maps that a wand at a point of `results` can reach."""
-    reach = round(_REACH * max(NEST_MPP / maps.mpp, 1))
+    reach = round(REACH * max(NEST_MPP / maps.mpp, 1))
     row, column = _pixel_under(point, results, maps)
     return maps.window(*(slice(max(at - reach, 0), at + reach + 1) for at in (row, column)))
 
@@ -106,16 +105,16 @@ def _pixel_under(point: Pixel, results: Grid, grid: Grid) -> Pixel:
 
 def _order_of_joining(around: Surroundings, nest: Array) -> Array:
     """Levels that cross `_CLICK` at the nest's outline, and rise most slowly in tissue like it."""
-    costs = 0.1 + np.square(np.minimum(-around.bodies, 4).clip(0.5) / 2)
+    costs = np.square(around.bodies.clip(-6, -1))
     costs[around.off_limits] = _GLASS_COST
     outward = _travel(nest, costs)
     # It shrinks towards the seed, so that lobes go first.
     seed = np.zeros_like(nest)
     seed[around.seed] = True
     way = _travel(seed, np.where(nest, np.float32(1), np.float32(_GLASS_COST)))
-    depth = cv2.distanceTransform(nest.view(np.uint8), cv2.DIST_L2, 5).clip(0, _REACH)
-    inward = depth / (depth + way + 1e-3)
-    units = blur(np.where(nest, -0.5 - 3 * inward**2, 0.5 + np.log1p(outward / 10)), 1.2)
+    depth = cv2.distanceTransform(nest.view(np.uint8), cv2.DIST_L2, 5).clip(0, REACH)
+    inward = (depth / (depth + way + 1e-3)) ** 2
+    units = blur(np.where(nest, -0.5 - 3 * inward, 0.5 + np.log1p(outward / 10)), 1.2)
     return (_CLICK + _LEVELS_A_UNIT * units).clip(0, _NEVER - 1).astype(np.uint16)
 
 
@@ -135,15 +134,15 @@ def _travel(start: Array, costs: Array) -> Array:
 
 @kernel
 def _sweep_paths(totals: Array, costs: Array) -> None:
-    """Sweep down and up a few times, which is enough for paths that do not wind much."""
+    """Zhao's fast sweeping, whose fronts are round. A few sweeps do, as paths wind little."""
     height, width = totals.shape
-    for sweep in range(6):
-        step = 1 if sweep % 2 == 0 else -1
+    for sweep in range(8):
         for i in range(1, height - 1):
-            y = i if step > 0 else height - 1 - i
-            row, last = totals[y], totals[y - step]
+            y = height - 1 - i if sweep & 1 else i
             for j in range(1, width - 1):
-                x = j if step > 0 else width - 1 - j
-                straight = min(row[x - step], last[x]) + costs[y, x]
-                diagonal = min(last[x - 1], last[x + 1]) + 1.414 * costs[y, x]
-                row[x] = min(row[x], straight, diagonal)
+                x = width - 1 - j if sweep & 2 else j
+                down = min(totals[y - 1, x], totals[y + 1, x])
+                across = min(totals[y, x - 1], totals[y, x + 1])
+                gap, cost = abs(down - across), costs[y, x]
+                step = cost if gap >= cost else (gap + np.sqrt(2 * cost * cost - gap * gap)) / 2
+                totals[y, x] = min(totals[y, x], min(down, across) + step)
