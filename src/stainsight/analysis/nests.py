@@ -53,7 +53,7 @@ _WEIGHTS = Traits(
     score_edge=6,
     centred=2.5,
     depth=2.3,
-    lopsided=-1.8,
+    lopsided=-2.5,
     ragged=-2.4,
     cut_off=-7,
     tiny=-0.7,
@@ -140,9 +140,9 @@ def propose_outlines(around: Surroundings) -> Iterator[Outline]:
             if not cut[around.seed]:
                 continue
             cut = _part_at(cut, around.seed)
-            window, seed = _box(cut, around.seed)
+            window, seed = box_around(cut, around.seed)
             for lobe in _lobes(cut[window], seed):
-                box, inner_seed = _box(lobe, seed)
+                box, inner_seed = box_around(lobe, seed)
                 place = _within(window, box)
                 mask = _with_lumens(lobe[box]) & around.allowed[place]
                 if mask[inner_seed] and np.count_nonzero(mask) >= _LEAST_AREA:
@@ -176,8 +176,7 @@ def _valleys(plane: Array, sigma: float) -> Array:
 
 def _close_specks(cut: Array, seed: Pixel) -> Array:
     """As uint8, with small holes closed, and the lumen too if the seed is in one."""
-    _, holes, stats, _ = cv2.connectedComponentsWithStats((~cut).view(np.uint8), connectivity=4)
-    areas = stats[:, cv2.CC_STAT_AREA]
+    holes, areas = _holes(cut.view(np.uint8))
     closed = areas < _SPECK
     closed[holes[seed]] = areas[holes[seed]] < _LUMEN
     closed[0] = True
@@ -186,22 +185,25 @@ def _close_specks(cut: Array, seed: Pixel) -> Array:
 
 def _lobes(cut: Array, seed: Pixel) -> Iterator[Array]:
     """What discs of each size can reach, if they roll from the seed and stay inside the cut."""
+    sizes: list[int] = []
     # A lumen beside the seed makes the nest seem narrow, but what is filled may be stroma.
     for area, necks in ((cut, _NECKS), (_with_lumens(cut), _NECKS_WITH_LUMENS)):
         depth = _depth(area)
         for neck in necks:
             radius = neck * min(float(depth[seed]), _DEEPEST)
             core = _part_at((depth > radius).view(np.uint8), seed)
-            yield area & (_depth(1 - core) <= 1.1 * radius + 1)
+            lobe = area & (_depth(1 - core) <= 1.1 * radius + 1)
+            size = cv2.countNonZero(lobe)
+            if size not in sizes:  # else it is a lobe that already has a vote
+                sizes.append(size)
+                yield lobe
 
 
 def _with_lumens(lobe: Array) -> Array:
     """Fill the holes, and the bays that one side of the image closes off."""
-    _, holes, stats, _ = cv2.connectedComponentsWithStats(1 - lobe, connectivity=4)
-    left, top, width, height, areas = stats.T
-    sides = np.sum(
-        [left == 0, top == 0, left + width == lobe.shape[1], top + height == len(lobe)], 0
-    )
+    holes, areas = _holes(lobe)
+    edges = holes[0], holes[-1], holes[:, 0], holes[:, -1]
+    sides = sum(np.bincount(edge, minlength=len(areas)) > 0 for edge in edges)
     filled = areas < np.select([sides == 0, sides == 1], [_LUMEN, 0.3 * areas[0]])
     filled[0] = True
     return filled.view(np.uint8).take(holes)
@@ -236,6 +238,12 @@ def _describe(
     )
 
 
+def _holes(mask: Array) -> tuple[Array, Array]:
+    """Number what lies outside a uint8 mask from 1, and count each number's pixels."""
+    holes = cv2.connectedComponents(1 - mask, connectivity=4)[1].astype(np.intp)
+    return holes, np.bincount(holes.ravel())
+
+
 def _depth(mask: Array) -> Array:
     return cv2.distanceTransform(mask, cv2.DIST_L2, 3)
 
@@ -247,7 +255,7 @@ def _part_at(mask: Array, seed: Pixel) -> Array:
     return flooded >> 1
 
 
-def _box(mask: Array, seed: Pixel) -> tuple[Window, Pixel]:
+def box_around(mask: Array, seed: Pixel) -> tuple[Window, Pixel]:
     """A window around a uint8 mask, and the seed's place in that."""
     x, y, width, height = cv2.boundingRect(mask)
     top, left = max(y - _MARGIN, 0), max(x - _MARGIN, 0)

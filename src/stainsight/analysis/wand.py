@@ -7,7 +7,15 @@ import cv2
 import numpy as np
 
 from stainsight.analysis.maps import Maps
-from stainsight.analysis.nests import NEST_MPP, REACH, Pixel, Surroundings, find_nest, survey
+from stainsight.analysis.nests import (
+    NEST_MPP,
+    REACH,
+    Pixel,
+    Surroundings,
+    box_around,
+    find_nest,
+    survey,
+)
 from stainsight.core.arrays import Array, read_only
 from stainsight.core.errors import StainsightError
 from stainsight.core.filters import blur
@@ -107,15 +115,20 @@ def _order_of_joining(around: Surroundings, nest: Array) -> Array:
     """Levels that cross `_CLICK` at the nest's outline, and rise most slowly in tissue like it."""
     costs = np.square(around.bodies.clip(-6, -1))
     costs[around.off_limits] = _GLASS_COST
-    outward = _travel(nest, costs)
-    # It shrinks towards the seed, so that lobes go first.
-    seed = np.zeros_like(nest)
-    seed[around.seed] = True
-    way = _travel(seed, np.where(nest, np.float32(1), np.float32(_GLASS_COST)))
-    depth = cv2.distanceTransform(nest.view(np.uint8), cv2.DIST_L2, 5).clip(0, REACH)
-    inward = (depth / (depth + way + 1e-3)) ** 2
-    units = blur(np.where(nest, -0.5 - 3 * inward, 0.5 + np.log1p(outward / 10)), 1.2)
+    units = 0.5 + np.log1p(_travel(nest, costs) / 10)
+    box, seed = box_around(nest.view(np.uint8), around.seed)
+    np.copyto(units[box], -0.5 - 3 * _inwardness(nest[box], seed) ** 2, where=nest[box])
+    units = blur(units, 1.2)
     return (_CLICK + _LEVELS_A_UNIT * units).clip(0, _NEVER - 1).astype(np.uint16)
+
+
+def _inwardness(nest: Array, seed: Pixel) -> Array:
+    """From 0 at the outline to 1 at the seed, so that far lobes are the first to shrink away."""
+    start = np.zeros_like(nest)
+    start[seed] = True
+    way = _travel(start, np.where(nest, 1, _GLASS_COST))
+    depth = cv2.distanceTransform(nest.view(np.uint8), cv2.DIST_L2, 5).clip(0, REACH)
+    return depth / (depth + way + 1e-3)
 
 
 def _limits(levels: Array) -> Array:
