@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from making import deepest, dice, disc, pyramid, stained
+from making import deepest, dice, disc, pyramid, stained, stroma_of
 from scipy import ndimage
 
 import stainsight as ss
@@ -47,6 +47,12 @@ def test_a_gland_has_its_lumen_wherever_it_is_clicked(drawn, offset):
 def test_a_nest_that_the_score_misses_is_taken(drawn):
     blind = ss.RoiParams(tumour={"network": 0, "disorder": 0, "attention": 0})
     assert dice(picked(drawn.wand(LEFT, blind)), disc(SHAPE, LEFT, 32)) > 0.85
+
+
+def test_a_model_of_stroma_does_not_change_the_pick(field):
+    model, point = ss.train([field.rgb], [stroma_of(field)], mpp=0.5), deepest(field.tumour)
+    analysis = ss.Analysis(field.rgb, 0.5)
+    assert (picked(analysis.wand(point, model=model)) == picked(analysis.wand(point))).all()
 
 
 @pytest.mark.parametrize("point", [LEFT, GLAND, (0, 0), (199, 205), (110, 20)])

@@ -1,5 +1,6 @@
 """What a click of the wand does to a case."""
 
+import cv2
 import numpy as np
 import pytest
 from making import deepest, dice, disc
@@ -50,12 +51,7 @@ def test_removing_a_lobe_leaves_no_rim_and_spares_the_rest(case, point):
     lobe = np.array(case.class_map) > 0
     far = deepest(~lobe)
     rest = disc(case.shape, far, 70) & ~lobe
-    joined = lobe | rest
-    joined[
-        tuple(
-            np.linspace(point, far, 999).astype(int).T[:, None] + np.c_[[0, 0], [0, 1]][..., None]
-        )
-    ] = True
+    joined = cv2.line((lobe | rest).view(np.uint8), point[::-1], far[::-1], (1,), 2)
     case.undo()
     case.propose(joined)
     assert case.labels[far] == case.labels[point]

@@ -83,7 +83,11 @@ def apply(tile: Tile, fit: Fit) -> Maps:
     (maps, _), recognition = untrained_maps(tile, fit.params, fit), fit.recognition
     if recognition is None:
         return maps
-    return tile.stage("recognition", (maps, recognition), lambda: recognition.recognise(tile, maps))
+
+    def recognise() -> Maps:
+        return replace(recognition.recognise(tile, maps), untrained_evidence=maps.evidence[0])
+
+    return tile.stage("recognition", (maps, recognition), recognise)
 
 
 def untrained_maps(tile: Tile, params: RoiParams, fit: Fit | None) -> tuple[Maps, Fit]:

@@ -32,6 +32,7 @@ class Maps:
     evidence: Array  # (classes, H, W): the log-odds of each class against none
     barred: Array  # where no RoI may lie
     distance: Array | None = None  # of each structure to the first target, with `textons`
+    untrained_evidence: Array | None = None  # (H, W): what a model's has taken the place of
     # Only when looking for tumour:
     nuclear_disorder: Array | None = None
     disorder_parts: Array | None = None  # uint8 (len(DISORDER_PARTS), H, W); 255 stands for 1

@@ -104,7 +104,9 @@ def survey(maps: Maps, shape: tuple[int, int], seed: Pixel) -> Surroundings:
         return (smooth - sample.mean()) / (sample.std() + np.float32(0.01))
 
     tissue, off_limits = shrink(maps.tissue) > 0.5, shrink(maps.off_limits) > 0.5
-    evidence = _evidence_for_seed([shrink(plane) for plane in maps.evidence], seed)
+    # A model may look for anything, such as stroma, but the built-in evidence is high in nests.
+    untrained = maps.untrained_evidence
+    evidence = shrink(maps.evidence[0] if untrained is None else untrained)
     stain = np.sqrt(np.add(maps.hematoxylin, maps.eosin, dtype=np.float32).clip(0))
     darkness, grain = standardise(stain), standardise(np.abs(stain - blur(stain, 1.5)))
     looks = (evidence / 2, standardise(maps.hematoxylin), standardise(maps.eosin), grain / 2)
@@ -148,12 +150,6 @@ def propose_outlines(around: Surroundings) -> Iterator[Outline]:
                 if mask[inner_seed] and np.count_nonzero(mask) >= _LEAST_AREA:
                     traits = _describe(mask, inner_seed, place, around, height is around.bodies)
                     yield Outline(place, mask, traits)
-
-
-def _evidence_for_seed(planes: list[Array], seed: Pixel) -> Array:
-    """Of a model's several classes, the one that wins at the seed, against all the others."""
-    best = planes.pop(int(np.argmax([plane[seed] for plane in planes])))
-    return best - np.max(planes, 0).clip(0) if planes else best
 
 
 def _above_seed(plane: Array, seed: Pixel) -> Array:
@@ -217,7 +213,7 @@ def _describe(
     length = magnitude(down, across)  # of the outline within each pixel
     rim = np.nonzero((length > 0.03) & clear)
     weights = length[rim] / (length[rim].sum() + 3)
-    slopes = around.slopes[..., *window][..., *rim]
+    slopes = around.slopes[..., *window][:, :, rim[0], rim[1]]
     wall_rise, score_rise = (slopes[:, 0] * down[rim] + slopes[:, 1] * across[rim]) / length[rim]
     walls = around.walls[window]
     inside, outside = walls[mask > 0], walls[(soft > 0.002) & (soft < 0.15) & clear]
