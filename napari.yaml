@@ -4,26 +4,23 @@ categories: [Annotation, Image Processing, IO, Segmentation]
 contributions:
   commands:
     - id: napari-stainsight.dock
-      python_name: stainsight.napari.widgets:Dock
+      python_name: stainsight.napari.workbench:Workbench
       title: Workbench
-    - id: napari-stainsight.project
-      python_name: stainsight.napari.widgets:ReviewFolder
-      title: Run and review a folder
     - id: napari-stainsight.separate
-      python_name: stainsight.napari.widgets:SeparateStains
+      python_name: stainsight.napari.functions:separate_stains
       title: Separate stains
+    - id: napari-stainsight.maps
+      python_name: stainsight.napari.functions:saliency_and_disorder
+      title: Saliency and disorder
     - id: napari-stainsight.find
-      python_name: stainsight.napari.widgets:FindRois
+      python_name: stainsight.napari.functions:find_rois
       title: Find RoIs
     - id: napari-stainsight.compare
-      python_name: stainsight.napari.widgets:CompareWithTruth
+      python_name: stainsight.napari.functions:compare_with_truth
       title: Compare with ground truth
     - id: napari-stainsight.sweep
-      python_name: stainsight.napari.widgets:SweepParameters
+      python_name: stainsight.napari.functions:sweep_parameters
       title: Sweep parameters
-    - id: napari-stainsight.train
-      python_name: stainsight.napari.widgets:TrainModel
-      title: Train a model
     - id: napari-stainsight.read
       python_name: stainsight.napari.reader:get_reader
       title: Open a slide or annotations
@@ -41,31 +38,26 @@ contributions:
       title: Open the synthetic carcinoma sample
   widgets:
     - {command: napari-stainsight.dock, display_name: Workbench}
-    - {command: napari-stainsight.project, display_name: Run and review a folder}
     - {command: napari-stainsight.separate, display_name: Separate stains}
+    - {command: napari-stainsight.maps, display_name: Saliency and disorder}
     - {command: napari-stainsight.find, display_name: Find RoIs}
     - {command: napari-stainsight.compare, display_name: Compare with ground truth}
     - {command: napari-stainsight.sweep, display_name: Sweep parameters}
-    - {command: napari-stainsight.train, display_name: Train a model}
   menus:
     napari/layers/filter:
       - command: napari-stainsight.separate
+      - command: napari-stainsight.maps
     napari/layers/segment:
       - command: napari-stainsight.find
       - command: napari-stainsight.sweep
     napari/layers/measure:
       - command: napari-stainsight.compare
-    napari/layers/classify:
-      - command: napari-stainsight.train
   readers:
     - command: napari-stainsight.read
-      accepts_directories: true
-      # All of stainsight.io.formats, but for the everyday pictures that napari opens itself.
+      # Only what is made for histology. A format of many uses, such as TIFF, or a folder, would
+      # make napari ask which reader to use for other people's files. The workbench opens those.
       filename_patterns:
-        ["*.bmp", "*.webp", "*.jp2", "*.j2k", "*.ppm", "*.pgm", "*.jpe", "*.jfif",
-         "*.tif", "*.tiff", "*.btf", "*.tf2", "*.tf8", "*.ptif", "*.ptiff", "*.qptiff",
-         "*.svs", "*.avs", "*.ndpi", "*.scn", "*.mrxs", "*.bif", "*.vms", "*.vmu", "*.svslide",
-         "*.czi", "*.dcm", "*.zarr",
+        ["*.svs", "*.ndpi", "*.scn", "*.mrxs", "*.bif", "*.vms", "*.vmu", "*.svslide",
          "*.geojson", "*.json", "*.geojson.gz", "*.json.gz", "*.xml", "*.annotations", "*.roi",
          "*.zip"]
   writers:

@@ -89,7 +89,8 @@ def in_the_dock(rgb, scratch):
     os.environ["STAINSIGHT_AUTOSAVE"] = str(scratch / "autosave")
     folder, cold = large_project(rgb, REVIEWED_CASES + 1, scratch), cold_run(rgb)
     viewer, dock = open_viewer(folder)
-    study, jobs = dock.open_tab("Project").study, dock.bench.jobs
+    study, jobs = dock.session.study, dock.session.jobs
+    dock.open_tab("Outline")
 
     def until(ready):
         QApplication.processEvents()
@@ -99,7 +100,7 @@ def in_the_dock(rgb, scratch):
 
     def step():
         study.finish("reviewed")
-        until(lambda: study.case is not None and dock.bench.desk.rois.labels.any())
+        until(lambda: study.case is not None and dock.session.current.rois.labels.any())
 
     def rows():
         times = []

@@ -138,8 +138,8 @@ def panning(paths):
         viewer.open(path, plugin="napari-stainsight")
         viewer.scene.camera.zoom, steps = 0.6, count()
         alone = app.median(pan, rounds=15)
-        app.timed(app.dock.panels["Stains"].run.native.click)
-        app.dock.bench.desk.outputs.layers["eosin"].visible = True
+        app.timed(app.dock.explore.buttons[0].native.click)
+        app.dock.session.current.results.layers["eosin"].visible = True
         yield side**2 / 1e9, f"{app.median(pan, rounds=15) / alone:.1f}×"
     viewer.close()
 

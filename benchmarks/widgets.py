@@ -13,7 +13,7 @@ from qtpy.QtCore import QEventLoop, QTimer
 from qtpy.QtWidgets import QApplication
 
 import stainsight as ss
-from stainsight.napari.widgets import Dock
+from stainsight.napari.workbench import Workbench
 
 VIEW = 1024  # the most pixels along a side of the part that is corrected
 
@@ -24,7 +24,7 @@ class TimedViewer:
         os.environ["STAINSIGHT_AUTOSAVE"] = self._autosaves.name
         self.viewer = napari.Viewer()
         self.viewer.window.resize(1400, 900)
-        self.dock = Dock(self.viewer)
+        self.dock = Workbench(self.viewer)
         self.viewer.window.add_dock_widget(self.dock)
         self.stall = 0.0
         self.timed(lambda: None)
@@ -35,7 +35,7 @@ class TimedViewer:
 
         def beat():
             beats.append(time.perf_counter())
-            if not self.dock.bench.jobs.busy:
+            if not self.dock.session.jobs.busy:
                 loop.quit()
 
         def hear():
@@ -59,23 +59,24 @@ class TimedViewer:
 
     def cold(self, rgb):
         self.viewer.layers.clear()
-        self.dock.bench.shared.use_params(ss.RoiParams())
+        self.dock.session.use_params(ss.RoiParams())
         self.timed(lambda: self.viewer.add_image(rgb))
-        return self.timed(self.dock.open_tab("RoIs").run.native.click)
+        return self.timed(self.dock.open_tab("Outline").find.native.click)
 
 
 def measure(app, rgb):
-    dock, bench, steps = app.dock, app.dock.bench, count(1)
+    dock, steps = app.dock, count(1)
     colds = [(app.cold(rgb), app.stall) for _ in range(3 if rgb.size < 1e7 else 1)]
     cold, stall = np.median(colds, axis=0)
-    rois, slider = bench.desk.rois, dock.panels["RoIs"].form.controls["threshold"]
+    image = dock.session.current
+    rois, slider = image.rois, dock.outline.settings.controls["threshold"]
     times = {
         "a threshold change": app.median(
             lambda: setattr(slider, "value", 0.4 + next(steps) / 50), rois.redrawn
         )
     }
     app.viewer.add_labels(np.roll(rois.data, 9, 0) > 0, visible=False)
-    app.timed(dock.open_tab("Compare").run.native.click)
+    app.timed(dock.open_tab("Results").compare.run.native.click)
 
     def stroke(layer):
         """A dab inside the part in view, by turns of RoI and of none."""
@@ -85,12 +86,22 @@ def measure(app, rgb):
 
     camera, side = app.viewer.scene.camera, min(len(rgb), VIEW)
     camera.center, camera.zoom = (side / 2, side / 2), min(app.viewer.canvas.size) / side
-    times["a stroke, to updated scores"] = app.median(lambda: stroke(rois), bench.compared)
+    times["a stroke, to updated scores"] = app.median(
+        lambda: stroke(rois), image.scoreboard.compared
+    )
     stroke_stall = app.stall
-    app.timed(dock.open_tab("Correct").hint_in.native.click)
-    hints = bench.desk.outputs.layers["hints"]
+
+    def click_the_wand():
+        """As the gesture does: the pick on a worker, then the edit."""
+        step, case = next(steps), image.case
+        run, point = case.plan(), (step * 97 % side, step * 61 % side)
+        dock.session.jobs.start((case, "wand"), lambda _: run.wand(point), case.use_wand)
+
+    times["a click of the wand"] = app.median(click_the_wand, rois.redrawn)
+    app.timed(dock.open_tab("Outline").hint_in.native.click)
+    hints = image.results.layers["hints"]
     times["a hint, to relearned RoIs in view"] = app.median(lambda: stroke(hints), rois.redrawn)
-    sweep = dock.open_tab("Sweep")
+    sweep = dock.open_tab("Explore").sweep
     sweep.names[1].value = "min_area"
     sweep.values[0].value, sweep.values[1].value = "0.1:0.9:10", "0:900:10"
     times["a sweep of 100 points"] = app.timed(sweep.run.native.click)
@@ -118,8 +129,8 @@ def large_image_memory(data):
     app, rows = TimedViewer(), []
     app.cold(tissue(data, (8192, 8192)))
     rows.append(("the first click", round(peak_megabytes())))
-    app.timed(app.dock.open_tab("Correct").hint_in.native.click)
-    hints = app.dock.bench.desk.outputs.layers["hints"]
+    app.timed(app.dock.open_tab("Outline").hint_in.native.click)
+    hints = app.dock.session.current.results.layers["hints"]
     app.timed(lambda: hints.paint((500, 500), hints.selected_label))
     rows.append(("the first hint", round(peak_megabytes())))
     table(["8192² in the dock, after", "Peak MB"], rows)

@@ -8,13 +8,14 @@ import sys
 import tempfile
 from pathlib import Path
 
+import napari
 import numpy as np
 from PIL import Image
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication
 
 import stainsight as ss
-from stainsight.napari.launch import open_viewer
+from stainsight.napari.launch import PLUGIN, open_viewer
 from stainsight.samples.bundled import skin
 
 PICTURES = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent.parent / "docs/images"
@@ -30,27 +31,18 @@ class Hands:
 
     def __init__(self, path=None, **options):
         self.viewer, self.dock = open_viewer(path, **options)
+        self.session = self.dock.session
+        self.dock.native.window().showNormal()
         self.viewer.window.resize(1366, 768)
         self.settle()
         self.viewer.fit_to_view()
 
-    @property
-    def desk(self):
-        return self.dock.bench.current()
-
     def settle(self):
-        for _ in range(2):  # drawing the window may start further work
-            QTest.qWait(300)
-            while self.dock.bench.jobs.busy:
-                QTest.qWait(20)
+        settle(self.session.jobs)
 
     def shoot(self, name):
         self.settle()
-        for widget in QApplication.allWidgets():
-            if "Notification" in type(widget).__name__:
-                widget.hide()
-        picture = self.viewer.screenshot(canvas_only=False, flash=False)
-        Image.fromarray(picture).convert("RGB").save(PICTURES / f"{name}.jpg", quality=80)
+        shoot(self.viewer, name)
 
     def press(self, button):
         button.native.click()
@@ -58,7 +50,7 @@ class Hands:
 
     def hint(self, button, strokes):
         self.press(button)
-        layer = self.desk.outputs.layers["hints"]
+        layer = self.session.current.results.layers["hints"]
         for start, end in strokes:
             with layer.block_history():
                 for point in np.linspace(start, end, 30):
@@ -66,30 +58,65 @@ class Hands:
         self.settle()
 
 
+def settle(jobs):
+    for _ in range(2):  # drawing the window may start further work
+        QTest.qWait(300)
+        while jobs.busy:
+            QTest.qWait(20)
+
+
+def shoot(viewer, name):
+    for widget in QApplication.allWidgets():
+        if "Notification" in type(widget).__name__:
+            widget.hide()
+    picture = viewer.screenshot(canvas_only=False, flash=False)
+    Image.fromarray(picture).convert("RGB").save(PICTURES / f"{name}.jpg", quality=80)
+
+
 def one_image():
     hands = Hands()
-    viewer, dock, desk = hands.viewer, hands.dock, hands.desk
-    desk.review.select(desk.rois.data[2000, 1180], jump=False)
-    hands.shoot("rois")
-    desk.review.select(0)
+    viewer, dock, camera = hands.viewer, hands.dock, hands.viewer.scene.camera
+    outline = dock.open_tab("Outline")
+    hands.hint(outline.hint_out, ON_THE_REST)
+    hands.hint(outline.hint_in, ON_EPITHELIUM)
+    camera.center, camera.zoom = (560, 760), 0.72
+    hands.shoot("outline")
+    hands.press(outline.hint_in)
 
-    hands.press(dock.open_tab("Stains").run)
-    viewer.scene.camera.center, viewer.scene.camera.zoom = (520, 720), 0.9
-    hands.shoot("stains")
-    viewer.fit_to_view()
-
-    correct = dock.open_tab("Correct")
-    hands.hint(correct.hint_out, ON_THE_REST)
-    hands.hint(correct.hint_in, ON_EPITHELIUM)
-    hands.shoot("correct")
-
-    hands.press(dock.open_tab("Compare").run)
     viewer.theme = "light"
-    sweep = dock.open_tab("Sweep")
+    hands.press(dock.open_tab("Results").compare.run)
+    hands.shoot("results")
+
+    sweep = dock.open_tab("Explore").sweep
     sweep.names[1].value = "smoothing"
-    sweep.values[1].value = "0:12:5"
     hands.press(sweep.run)
     hands.shoot("sweep")
+
+    viewer.theme = "dark"
+    hands.press(dock.explore.buttons[3])
+    hands.shoot("explore")
+    hands.session.close()
+    viewer.close()
+
+
+def plain_widgets():
+    viewer = napari.Viewer()
+    viewer.window.resize(1366, 940)
+    viewer.open_sample(PLUGIN, "carcinoma")
+    for title in (
+        "Separate stains",
+        "Saliency and disorder",
+        "Find RoIs",
+        "Compare with ground truth",
+    ):
+        widget = viewer.window.add_plugin_dock_widget(PLUGIN, title)[1]
+        widget()
+        settle(widget.run.value.jobs)
+    for layer in viewer.layers:
+        layer.visible = layer is viewer.layers[0] or layer.name.endswith("RoIs")
+    viewer.fit_to_view()
+    settle(widget.run.value.jobs)
+    shoot(viewer, "widgets")
     viewer.close()
 
 
@@ -105,23 +132,23 @@ def write_study(folder):
 def a_study(folder):
     write_study(folder)
     hands = Hands(folder / "skin", mpp=0.5)
-    study = hands.dock.open_tab("Project").study
+    study = hands.session.study
     study.go("field-1")
     hands.settle()
     hands.shoot("study-run")
 
-    correct = hands.dock.open_tab("Correct")
+    correct = hands.dock.open_tab("Outline")
     hands.hint(correct.hint_in, [((120, 250), (440, 220)), ((400, 380), (520, 310))])
     hands.hint(correct.hint_out, [((200, 70), (550, 80)), ((400, 560), (540, 450))])
     hands.shoot("study-correct")
 
-    project = hands.dock.open_tab("Project")
-    hands.press(project.reviewed)
-    hands.press(project.learn)
+    hands.press(correct.hint_out)
+    hands.press(correct.reviewed)
+    hands.press(hands.dock.open_tab("Cases").learning.learn)
     study.set_truth(folder / "outlines", ss.ClassChoice(), print)
     hands.shoot("study-learn")
 
-    hands.press(hands.dock.open_tab("Compare").run)
+    hands.press(hands.dock.open_tab("Results").compare.run)
     hands.shoot("study-compare")
     study.close()
     hands.viewer.close()
@@ -133,3 +160,4 @@ if __name__ == "__main__":
         os.environ["STAINSIGHT_AUTOSAVE"] = str(Path(scratch) / "autosave")
         a_study(Path(scratch))
         one_image()
+        plain_widgets()

@@ -1,7 +1,7 @@
 import threading
 
 import pytest
-from driving import QUICK, User
+from driving import PLUGIN, User
 from napari.utils.notifications import notification_manager
 
 from stainsight.analysis import stages
@@ -18,22 +18,31 @@ def notices(monkeypatch):
 
 
 @pytest.fixture
-def empty(make_napari_viewer, qtbot, notices, monkeypatch):
-    """A user at a real viewer with the dock open. No error may go unread."""
-    user = User(make_napari_viewer(show=True), qtbot, notices, monkeypatch)
-    user.bench.shared.use_params(QUICK)
+def visitor(make_napari_viewer, npe2pm, qtbot, notices, monkeypatch):
+    """A user at a real viewer that has the plugin in its menus. No error may go unread."""
+    npe2pm.register("napari")
+    npe2pm.register(PLUGIN)
+    viewer = make_napari_viewer(show=True)
+    user = User(viewer, qtbot, notices, monkeypatch)
     yield user
     user.settle()
-    user.bench.close()
-    user.settle()
     assert user.errors() == []
+
+
+@pytest.fixture
+def empty(visitor):
+    """The same, with the workbench open."""
+    visitor.open_dock()
+    yield visitor
+    visitor.settle()
+    visitor.session.close()
 
 
 @pytest.fixture
 def user(empty, field):
     """The same, once the RoIs of a field are found."""
     empty.viewer.add_image(field.rgb, name="field")
-    empty.press(empty.tab("RoIs").run)
+    empty.find()
     return empty
 
 

@@ -6,6 +6,7 @@ import imagecodecs
 import numpy as np
 import pytest
 import tifffile
+import zarr
 from making import ome_zarr, photograph, save
 from napari.components import ViewerModel
 from PIL import Image
@@ -66,12 +67,26 @@ def test_scans_masks_and_ome_zarr_open_as_layers(viewer, field, tmp_path):
     with tifffile.TiffWriter(tmp_path / "a.ome.tif") as tiff:
         tiff.write(field.rgb)
         tiff.write(field.rgb[:100])
-    layers = viewer.open(tmp_path / "a.ome.tif", plugin=PLUGIN)
-    assert [layer.metadata[METADATA]["scan"] for layer in layers] == [1, 2]
-    (mask,) = viewer.open(save(tmp_path / "m.tif", field.tumour), plugin=PLUGIN)
+    mask, folder = save(tmp_path / "m.tif", field.tumour), ome_zarr(tmp_path / "a.zarr", field.rgb)
+    for path in (tmp_path / "a.ome.tif", mask, folder):
+        reader.add_layers(viewer, reader.file_layers(path))
+    _, *scans, mask, slide = viewer.layers
+    assert [layer.metadata[METADATA]["scan"] for layer in scans] == [1, 2]
     np.testing.assert_array_equal(mask.data, field.tumour)
-    (slide,) = viewer.open(ome_zarr(tmp_path / "a.zarr", field.rgb), plugin=PLUGIN)
-    assert (slide.multiscale, reader.get_reader(str(tmp_path))) == (True, None)
+    assert (slide.multiscale, Source(slide).path) == (True, folder)
+
+
+def test_other_peoples_files_and_folders_open_with_no_question(viewer, tmp_path):
+    stack = np.arange(5 * 40 * 40, dtype=np.uint16).reshape(5, 40, 40)
+    tifffile.imwrite(tmp_path / "stack.tif", stack)
+    zarr.save_array(tmp_path / "plain.zarr", stack)
+    (tmp_path / "folder").mkdir()
+    for index, plane in enumerate(stack):
+        save(tmp_path / "folder" / f"{index}.png", plane)
+    for name in ("stack.tif", "plain.zarr", "folder"):
+        (layer,) = viewer.open(tmp_path / name, plugin=None)  # as a drop does
+        assert (layer.source.reader_plugin, type(layer).__name__) == ("napari", "Image")
+        np.testing.assert_array_equal(layer.data, stack)
 
 
 def test_a_layer_from_napari_s_own_reader_is_analysed_in_srgb(viewer, field, tmp_path):

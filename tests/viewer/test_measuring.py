@@ -16,34 +16,34 @@ def nests(user):
 
 
 def test_a_drawn_line_gives_a_measure_that_is_drawn_back(nests, tmp_path):
-    panel, centre = nests.tab("Measure"), nests.viewer.scene.camera.center
+    panel, centre = nests.results, nests.viewer.scene.camera.center
     nests.press(panel.surface)
     assert panel.surface.native.isChecked()
     nests.drag((40, 20), (90, 250), (40, 490), modifiers=SHIFT)
     nests.press(panel.margin)
     nests.drag((300, 20), (300, 250), (300, 490))
-    measured = nests.desk.scoreboard.measurements
+    measured = nests.image.scoreboard.measurements
     assert (measured.depth.length, measured.clearance.length) == pytest.approx((110, 20), abs=1)
     assert (nests.viewer.scene.camera.center, panel.margin.native.isChecked()) == (centre, False)
     drawn = nests.layer("measures")
     assert f"depth {measured.depth}" in drawn.text.values
     assert any(np.allclose(path[0, ::-1] + 0.5, measured.depth.start) for path in drawn.data)
     assert str(measured.clearance) in panel.summary.text()
-    assert "clearance" in nests.dock.panels["RoIs"].table.rows.columns
+    assert "clearance" in panel.table.rows.columns
     nests.drag((200, 200))
     assert any(words.startswith("diameter 11") for words in drawn.text.values)
-    nests.press(panel.figure, path=tmp_path / "figure.png")
+    nests.export("A figure…", tmp_path / "figure.png")
     with Image.open(tmp_path / "figure.png") as figure:
         assert figure.width > 1800
-    nests.press(panel.clear)
-    assert nests.desk.scoreboard.measurements.depth is None
+    nests.press(panel.clear_lines)
+    assert nests.image.scoreboard.measurements.depth is None
 
 
 def test_the_count_follows_splitting_and_undo(nests):
     def count():
-        return nests.desk.scoreboard.measurements.image["regions"]
+        return nests.image.scoreboard.measurements.image["regions"]
 
-    panel = nests.tab("Measure")
+    panel = nests.results
     nests.press(panel.split)
     assert count() == 2
     nests.press(panel.cut)
@@ -52,5 +52,6 @@ def test_the_count_follows_splitting_and_undo(nests):
     nests.undo()
     nests.undo()
     assert count() == 1
-    nests.press(nests.tab("Correct").paint)
+    nests.press(nests.outline.paint)
+    nests.tab("Results")
     assert not panel.cut.native.isChecked()

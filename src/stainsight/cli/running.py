@@ -104,7 +104,7 @@ def kept_notes(tally: Tally, mpp: float | None) -> list[str]:
             record.renewed for record in waiting
         ),
         "keep the scale that they were saved with, and not --mpp. To correct it, type it in the "
-        "dock and press This scale for all": sum(
+        "dock and give it to all cases": sum(
             mpp not in (None, record.settings.get("mpp")) for record in records
         ),
     }

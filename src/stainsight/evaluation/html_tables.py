@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from html import escape
 
 
-def html_table(rows: Sequence[Sequence[object]]) -> str:
-    """Write a table whose first row is the headings, and whose first column names the rows."""
+def html_table(rows: Sequence[Sequence[object]], *, headings: bool = True) -> str:
+    """Write a table whose first column names the rows, and whose first row may be the headings."""
 
     def line(row: Sequence[object], tag: str) -> str:
         return "".join(
@@ -14,7 +14,10 @@ def html_table(rows: Sequence[Sequence[object]]) -> str:
             for index, cell in enumerate(row)
         )
 
-    lines = (f"<tr>{line(row, 'td' if index else 'th')}</tr>" for index, row in enumerate(rows))
+    lines = (
+        f"<tr>{line(row, 'th' if headings and not index else 'td')}</tr>"
+        for index, row in enumerate(rows)
+    )
     return f'<table width="100%" cellpadding="1">{"".join(lines)}</table>'
 
 

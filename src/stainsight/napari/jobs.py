@@ -1,5 +1,6 @@
 """Work off the UI thread, where the latest request of each kind wins."""
 
+import time
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from qtpy.QtCore import QObject, Qt, QTimer, Signal
 from stainsight.core.cache import Progress
 from stainsight.core.errors import StainsightError
 
+_QUIET_SECONDS = 0.06
+
 
 class _Cancelled(Exception):
     pass
@@ -24,6 +27,7 @@ class _Job:
     work: Callable[[Progress], Any]
     done: Callable[[Any], Iterator[None] | None] | None
     title: str
+    promise: Future[Any] | None = None  # is given the error, or cancelled, if `done` leaves it open
     cancelled: bool = False
 
 
@@ -90,14 +94,19 @@ class Jobs(QObject):
         work: Callable[[Progress], Any],
         done: Callable[[Any], Iterator[None] | None] | None = None,
         title: str = "",
+        promise: Future[Any] | None = None,
     ) -> None:
         """Drop any job with this key and run this one. A job with no title shows no progress."""
-        job = _Job(key, work, done, title)
+        job = _Job(key, work, done, title, promise)
         if key in self._running:
-            self._running[key].cancelled = True
+            self.cancel(lambda other: other == key)
             self._waiting[key] = job
         else:
             self._launch(job, self._pool)
+
+    def later(self, key: Hashable, action: Callable[[], None]) -> None:
+        """Act once things have been quiet for a moment, as they are not during a stroke."""
+        self.start(key, lambda _: time.sleep(_QUIET_SECONDS), lambda _: action())
 
     def keep(
         self, work: Callable[[], Any], done: Callable[[Any], None] | None = None
@@ -117,6 +126,10 @@ class Jobs(QObject):
         """Whether a job with this key will still deliver a result."""
         return key in self._waiting or (key in self._running and not self._running[key].cancelled)
 
+    def any_running(self, chosen: Callable[[Any], bool]) -> bool:
+        """Whether `is_running` holds for any key that is chosen."""
+        return any(self.is_running(key) for key in self._running if chosen(key))
+
     def post(self, function: Callable[[], None]) -> None:
         """From any thread, have the UI thread call a function."""
         self._posted.emit(function)
@@ -126,6 +139,8 @@ class Jobs(QObject):
         for job in [*self._running.values(), *self._waiting.values()]:
             if chosen(job.key) if chosen else job.title:
                 job.cancelled = True
+                if job.promise is not None:
+                    job.promise.cancel()
                 self._waiting.pop(job.key, None)
 
     def _launch(self, job: _Job, threads: ThreadPoolExecutor) -> None:
@@ -156,6 +171,10 @@ class Jobs(QObject):
             pass
         except Exception as error:
             report_error(error)
+            if job.promise is not None and not job.promise.done():
+                job.promise.set_exception(error)
+        if job.promise is not None:
+            job.promise.cancel()
         del self._running[job.key]
         if successor := self._waiting.pop(job.key, None):
             self._launch(successor, self._pool)

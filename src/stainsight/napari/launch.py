@@ -5,15 +5,16 @@ from typing import Any
 
 import napari
 from napari import Viewer
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QApplication, QDockWidget
 
 from stainsight.analysis.settings import RoiParams
 from stainsight.core.errors import StainsightError
 from stainsight.io.decoders.ome_zarr import is_zarr
 from stainsight.napari import sample_layers
 from stainsight.napari.jobs import tell
-from stainsight.napari.reader import LayerData, image_layers
-from stainsight.napari.widgets import Dock
-from stainsight.napari.workbench import workbench
+from stainsight.napari.reader import LayerData, add_layers, image_layers
+from stainsight.napari.workbench import Workbench
 from stainsight.project.project import Project, open_project, project_of, usual_results_folder
 from stainsight.recognition.model import load_model
 
@@ -22,34 +23,34 @@ PLUGIN = "napari-stainsight"
 
 def open_viewer(
     path: Path | None = None, viewer: Viewer | None = None, **options: Any
-) -> tuple[Viewer, Dock]:
-    """The viewer and its dock: on a file, on a folder as a project, or on the skin sample.
+) -> tuple[Viewer, Workbench]:
+    """Open the viewer and its workbench: on a file, on a folder as a project, or on the sample.
 
     `options` are those of `stainsight view`, for a folder. Bad input opens no window.
     """
     if path and path.is_dir() and not is_zarr(path):
         project, passed_over = _project(path, **options)
-        viewer, dock = _docked(viewer, [])
-        dock.open_tab("Project").study.open(project, passed_over)
-        return viewer, dock
+        viewer, workbench = _docked(viewer, [])
+        workbench.session.study.open(project, passed_over)
+        return viewer, workbench
     if any(options.values()):
         raise StainsightError("These options are for a folder. For one image, use the dock.")
-    viewer, dock = _docked(viewer, image_layers(path) if path else sample_layers.skin())
+    viewer, workbench = _docked(viewer, image_layers(path) if path else sample_layers.skin())
     if path is None:
-        dock.open_tab("RoIs")
-        desk = workbench(viewer).current()
-        desk.case.params = RoiParams(prior="attention")  # the sample is benign; the next may not be
-        desk.find()
-    return viewer, dock
+        image = workbench.session.require()
+        image.case.params = RoiParams(
+            prior="attention"
+        )  # the sample is benign; the next may not be
+        image.find()
+    return viewer, workbench
 
 
-def open_demo(viewer: Viewer | None = None) -> tuple[Viewer, Dock]:
-    """The viewer and its dock, with the first click on the synthetic carcinoma."""
-    viewer, dock = _docked(viewer, sample_layers.carcinoma())
-    dock.open_tab("RoIs")
-    workbench(viewer).current().find()
+def open_demo(viewer: Viewer | None = None) -> tuple[Viewer, Workbench]:
+    """Open them with the first click on the synthetic carcinoma."""
+    viewer, workbench = _docked(viewer, sample_layers.carcinoma())
+    workbench.session.require().find()
     tell("This field is synthetic, and the network's training included fields like it.")
-    return viewer, dock
+    return viewer, workbench
 
 
 def run_viewer(viewer: Viewer) -> None:
@@ -58,11 +59,26 @@ def run_viewer(viewer: Viewer) -> None:
     napari.run()
 
 
-def _docked(viewer: Viewer, layers: list[LayerData]) -> tuple[Viewer, Dock]:
-    viewer = viewer or napari.Viewer(title="napari stainsight")
-    for data, style, kind in layers:
-        getattr(viewer, f"add_{kind}")(data, **style)
-    return viewer, viewer.window.add_plugin_dock_widget(PLUGIN, "Workbench")[1]
+def _docked(viewer: Viewer, layers: list[LayerData]) -> tuple[Viewer, Workbench]:
+    is_ours, viewer = viewer is None, viewer or napari.Viewer(title="napari stainsight")
+    dock, workbench = viewer.window.add_plugin_dock_widget(PLUGIN, "Workbench")
+    if is_ours:
+        _make_room(dock)
+    add_layers(viewer, layers)
+    workbench.open_tab("Outline" if layers else "Cases")
+    return viewer, workbench
+
+
+def _make_room(workbench: QDockWidget) -> None:
+    """In a window of our own, napari's panels go behind the workbench, so the tissue has room."""
+    window = workbench.parentWidget()
+    for panel in window.findChildren(QDockWidget):
+        if window.dockWidgetArea(panel) == Qt.DockWidgetArea.LeftDockWidgetArea:
+            window.tabifyDockWidget(workbench, panel)
+    window.showMaximized()
+    workbench.setWindowTitle("Workbench")
+    QApplication.processEvents()  # so that the first image is fitted to the canvas as it will be
+    workbench.raise_()
 
 
 def _project(
@@ -74,7 +90,7 @@ def _project(
 ) -> tuple[Project, list[str]]:
     if Project(folder).exists and (output or model or mpp):
         raise StainsightError(
-            f"{folder} holds results already, so open it with no option. Its Project tab can then "
+            f"{folder} holds results already, so open it with no option. Its Cases tab can then "
             "correct the scale, or run the cases again with another model."
         )
     if images is not None:

@@ -11,21 +11,35 @@ from napari import Viewer
 from napari.layers import Layer, Points, Shapes
 
 from stainsight.core.arrays import Array
-from stainsight.core.grid import Grid
+from stainsight.core.errors import StainsightError
+from stainsight.core.grid import Grid, warp_labels
 from stainsight.evaluation.truth import Truth, read_outlines
 from stainsight.io.orientation import fit_truth
+from stainsight.napari.region_layers import regions_of
 from stainsight.napari.source import Source
+from stainsight.napari.viewport import AREA_PIXELS
 from stainsight.project.case import Case
+from stainsight.project.outlines import Outlines, as_outlines
 from stainsight.regions.annotations import UNCLASSIFIED, Annotations, Outline
-from stainsight.regions.choice import ClassChoice
 from stainsight.regions.shapes import ShapeBuilder
 
 _PICK_RADIUS = 1.5
+# The events by which a layer's content changes. Painting fires `paint`, and undo only `set_data`.
+_EDITS = ("paint", "set_data", "data", "features", "scale", "translate", "rotate", "affine")
 
 
-def file_truth(path: Path, case: Case) -> Truth:
-    """Take a file, to be read once on a worker. A mask covers the image, at any resolution."""
-    return Truth(cache(lambda: read_outlines(path, case.grid, case.file)[0]), name=path.name)
+def follow_edits(layer: Layer, notice: Callable[..., None]) -> None:
+    """Have a method called whenever what a layer marks may have changed."""
+    for name in _EDITS:
+        if name in layer.events:
+            layer.events[name].connect(notice)
+
+
+def read_side(side: Layer | Path, case: Case, source: Source, viewer: Viewer) -> Truth:
+    """Copy a layer now; or take a file, to be read once on a worker."""
+    if isinstance(side, Path):
+        return Truth(cache(lambda: read_outlines(side, case.grid, case.file)[0]), name=side.name)
+    return copy_truth(side, source, viewer)
 
 
 def copy_truth(layer: Layer, source: Source, viewer: Viewer) -> Truth:
@@ -51,6 +65,8 @@ def layer_content(layer: Layer, source: Source, viewer: Viewer) -> Array | Annot
     """Copy what a layer marks: its outlines on the source's pixels, or its mask."""
     if isinstance(layer, Shapes | Points):
         return shapes_as_annotations(layer, source, viewer)
+    if (regions := regions_of(layer)) is not None:  # its labels number regions, not classes
+        return regions.annotations() if len(regions.legend) > 1 else regions.class_map()
     levels = layer.data if layer.multiscale else [layer.data]
     level = next((level for level in levels if level.size <= 2**26), levels[-1])
     plane = Source.in_view(layer, viewer)
@@ -59,12 +75,20 @@ def layer_content(layer: Layer, source: Source, viewer: Viewer) -> Array | Annot
     return fit_truth(mask, source.path, plane.path) if plane.path else mask
 
 
-def layer_truth(
-    layer: Layer, choice: ClassChoice, source: Source, viewer: Viewer
-) -> Callable[[Grid], Array]:
-    """Read a layer now, for a worker to lay on a grid later as the classes of `choice`."""
+def layer_outlines(layer: Layer, source: Source, viewer: Viewer, grid: Grid) -> Outlines:
+    """Copy a layer, to become the outlines of a case on `grid`."""
     truth = copy_truth(layer, source, viewer)
-    return lambda grid: replace(truth, choice=choice).marks(grid).clip(max=len(choice.classes))
+    if truth.to_mask is None or isinstance(mask := truth.outlines, Annotations):
+        return as_outlines(truth.outlines)
+    return as_outlines(warp_labels(mask, truth.to_mask @ grid.affine, grid.shape))
+
+
+def area_of_shapes(layer: Shapes, source: Source, viewer: Viewer) -> Array:
+    """What is drawn, as a boolean array that covers the image."""
+    drawn = shapes_as_annotations(layer, source, viewer)
+    if not drawn.outlines:
+        raise StainsightError(f"{layer.name} has no shape with an area. Draw one first.")
+    return drawn.select(drawn.classes).marks(Grid(source.shape).at_most(AREA_PIXELS)) > 0
 
 
 def shapes_as_annotations(

@@ -1,18 +1,22 @@
 """A Labels layer that mirrors one kind of a case's marks, and routes napari's tools into them.
 
-napari's own history stores pixel values, so an undo after a re-run would corrupt the new result.
-Here the tools write marks, and undo steps through the case's log. napari tells nobody of a stroke
-over pixels that already have its label, so three of its private hooks are overridden to see them.
+napari's own history stores pixel values, so an undo after a new run would corrupt its result. Here
+the tools write marks, and undo steps through the case's history. No event reports a stroke over
+pixels that have its label already, yet that is a decision too, so the tools themselves are wrapped.
 """
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
 import numpy as np
-from napari.layers import Labels
 from napari.utils.colormaps.standardize_color import transform_color
 from psygnal import Signal
+from skimage.draw import polygon2mask
 
 from stainsight.core.arrays import Array
 from stainsight.core.grid import Window
 from stainsight.napari import looks
+from stainsight.napari._compat import OurLabels
 from stainsight.napari.drawings import Drawing, blank, plan_drawing
 from stainsight.napari.jobs import Jobs
 from stainsight.project.case import Case
@@ -23,12 +27,10 @@ from stainsight.regions.marks import WHOLE
 _DRAWN_AT_ONCE = 2**22
 
 
-class MarkedLabels(Labels):
+class MarkedLabels(OurLabels):
     """Shows the corrected RoIs, the hints or the tissue mask. `depth` unit axes come first."""
 
     redrawn = Signal()
-    _type_string = "labels"
-    _block_history: bool  # true in mid-stroke
     data: Array
     selected_label: int
 
@@ -36,8 +38,11 @@ class MarkedLabels(Labels):
         self.case: Case | None = case
         self.kind, self._jobs, self._lead = kind, jobs, (None,) * depth
         self.drawing = blank(case, kind)
-        self._painted: list[Window] = []  # where the data may differ from the drawing, as marks
+        self.is_in_stroke = False
+        self.is_redrawing = False  # so that its label is not taken for the user's choice
         self.is_suspect = False  # whether a script may have written in the data
+        self._painted: list[Window] = []  # where the data may differ from the drawing, as marks
+        self._dabs: list[tuple[Window, Array, int]] = []  # of the stroke in hand, with their labels
         self._highlighted, self._legend = 0, case.legend
         self._colours = self._colour_table()
         super().__init__(
@@ -45,17 +50,12 @@ class MarkedLabels(Labels):
             colormap=looks.label_colours(*self._colours),
             **style,
         )
-        self.brush_size = 24
+        self.events.paint.connect(self._end_stroke)  # the only sign that a lasso has ended
 
     @property
     def labels(self) -> Array:
         """The labels in view, without the unit axes that place them in a stack."""
         return np.asarray(self.data).reshape(self.drawing.labels.shape)
-
-    @property
-    def is_in_stroke(self) -> bool:
-        """Whether the mouse is held down, and painting."""
-        return self._block_history
 
     @property
     def brush(self) -> int:
@@ -92,10 +92,17 @@ class MarkedLabels(Labels):
         self._highlighted = region
         self._recolour()
 
+    def sketch(self, window: Window, where: Array, mark: int) -> None:
+        """Show what a mark would do, in place of the last sketch and until the next drawing."""
+        for sketched in self._painted:
+            self.labels[sketched] = self.drawing.labels[sketched]
+        self.labels[window][where], self._painted = self.drawing.label_for(mark), [window]
+        self.refresh(extent=False, thumbnail=False)
+
     def absorb(self) -> bool:
         """Take what a script or another plugin wrote into the array as an edit, not as noise."""
         drawn, case = self.drawing.labels, self.case
-        if case is None or self._block_history or np.size(self.data) != drawn.size:
+        if case is None or self.is_in_stroke or self._dabs or np.size(self.data) != drawn.size:
             return False
         # A large array is compared only if the script has told napari, as it must to be seen.
         suspect, self.is_suspect = self.is_suspect or drawn.size <= _DRAWN_AT_ONCE, False
@@ -110,64 +117,60 @@ class MarkedLabels(Labels):
         self._mark(written, self.drawing.meaning(self.labels))
         return case.end_stroke()
 
-    def refresh(self, *args: object, extent: bool = True, **kwargs: object) -> None:
-        self.is_suspect |= extent and not args  # napari's own calls pass an event, or no extent
-        super().refresh(*args, extent=extent, **kwargs)
-
     def let_go(self) -> None:
-        """Become a plain layer, which no longer keeps its case in memory."""
+        """Stop mirroring the case, and no longer keep it in memory."""
         self.absorb()
-        self.case = None
+        self.case, self._dabs = None, []
         self.redrawn.disconnect()
-        ours = [
-            callback
-            for callback in self.mouse_drag_callbacks
-            if "stainsight" in str(getattr(callback, "__module__", ""))
-        ]
-        for callback in ours:
-            self.mouse_drag_callbacks.remove(callback)
 
     def take_over(self, case: Case) -> None:
         """Mirror another case, after `let_go`. Nothing that is in the array now is its edit."""
         self.case, self._highlighted, self._painted = case, 0, [WHOLE]
-        self._undo_history.clear()
         if np.prod(case.shape) > _DRAWN_AT_ONCE:  # the last case's RoIs must not show meanwhile
             self.drawing = blank(case, self.kind)
             self.data = self.drawing.labels.copy()
 
+    # napari's own methods
+
+    def refresh(self, *args: object, extent: bool = True, **kwargs: object) -> None:
+        if extent and not args:  # napari passes an event, or no extent, unless it drops a stroke
+            self.is_suspect = True
+            self._dabs = self._dabs if self.is_in_stroke else []
+        super().refresh(*args, extent=extent, **kwargs)
+
     def undo(self) -> None:
-        if self.case is None:
-            super().undo()
-        else:
+        if self.case is not None:
             self.absorb()
             self.case.undo()
 
     def redo(self) -> None:
-        if self.case is None:
-            super().redo()
-        else:
+        if self.case is not None:
             self.absorb()
             self.case.redo()
 
-    def _paint_region_with_mask(
-        self,
-        slice_key: tuple[slice, ...],
-        mask: Array,
-        new_label: int,
-        *args: object,
-        **kwargs: object,
-    ) -> None:
-        window = (slice_key[-2], slice_key[-1])
-        before = self.labels[window].copy()
-        with_stroke, self._block_history = self._block_history, True
-        super()._paint_region_with_mask(slice_key, mask, new_label, *args, **kwargs)
-        self._block_history = with_stroke
-        after = self.labels[window]
-        self._painted.append(window)
-        touched = before != after if self.preserve_labels else mask.reshape(before.shape)
-        self._mark(touched, self.drawing.meaning(new_label), window)
-        if not with_stroke:
-            self._commit_staged_history()
+    @contextmanager
+    def block_history(self) -> Iterator[None]:
+        was_in_stroke, self.is_in_stroke = self.is_in_stroke, True
+        try:
+            with super().block_history():
+                yield
+        finally:
+            self.is_in_stroke = was_in_stroke
+        self._end_stroke()
+
+    def paint(self, coord: Sequence[float], new_label: int, refresh: bool = True) -> None:
+        window, disc = _brush(np.rint(coord[-2:]), self.brush_size, self.labels.shape)
+        with self._dabbing(window, disc, new_label, is_last=refresh):
+            super().paint(coord, new_label, refresh)
+
+    def fill(self, coord: Sequence[float], new_label: int, refresh: bool = True) -> None:
+        with self._dabbing(WHOLE, np.False_, new_label, is_last=refresh):
+            super().fill(coord, new_label, refresh)
+
+    def paint_polygon(self, points: Sequence[Sequence[float]], new_label: int) -> None:
+        inside = polygon2mask(self.labels.shape, np.array(points, int)[:, -2:])
+        with self._dabbing(WHOLE, inside, new_label, is_last=True):
+            super().paint_polygon(points, new_label)
 
     def data_setitem(
         self, indices: tuple[Array, ...], value: Array | int, refresh: bool = True
@@ -178,38 +181,54 @@ class MarkedLabels(Labels):
         marks, where = (np.zeros(self.drawing.labels.shape, dtype) for dtype in (np.int8, bool))
         marks[indices[-2:]], where[indices[-2:]] = self.drawing.meaning(value), True
         self._mark(where, marks)
-        if not self._block_history:
-            self._commit_staged_history()
+        self._end_stroke()
 
-    def _commit_staged_history(self) -> None:
-        super()._commit_staged_history()
-        if self.case is not None:
-            self._undo_history.clear()
-            with_stroke, self._block_history = self._block_history, False
-            if not self.case.end_stroke():  # else the case's announcement has it redrawn
-                self.mirror()
-            self._block_history = with_stroke
+    # The workings
 
-    def _abort_stroke(self) -> None:
-        super()._abort_stroke()
-        if self.case is not None:
-            self.case.abort_stroke()
+    @contextmanager
+    def _dabbing(
+        self, window: Window, covered: Array | np.bool_, label: int, *, is_last: bool
+    ) -> Iterator[None]:
+        """Note what one of napari's tools covers or changes. It redraws with a stroke's last."""
+        before, was_in_stroke, self.is_in_stroke = (
+            self.labels[window].copy(),
+            self.is_in_stroke,
+            True,
+        )
+        try:
+            yield
+        finally:
+            self.is_in_stroke = was_in_stroke
+        after = self.labels[window]
+        self._painted.append(window)
+        self._dabs.append((window, (before != after) | (covered & (after == label)), label))
+        if is_last:
+            self._end_stroke()
+
+    def _end_stroke(self) -> None:
+        if self.is_in_stroke:
+            return
+        dabs, self._dabs = self._dabs, []
+        for window, touched, label in dabs:
+            self._mark(touched, self.drawing.meaning(label), window)
+        if self.case is not None and not self.case.end_stroke():  # else the case has it redrawn
             self.mirror()
 
     def _mark(self, where: Array, marks: Array, window: Window = WHOLE) -> None:
-        if self.case is not None:
+        if self.case is not None and where.any():
             rows, columns = self.drawing.labels.shape
             self.case.stroke(self.kind, where, marks, window, (rows, columns))
 
     def _show(self, drawn: tuple[Drawing, Array]) -> None:
-        if self.case is None or self._block_history or self.absorb():
+        if self.case is None or self.is_in_stroke or self._dabs or self.absorb():
             return  # a newer drawing follows
-        brush, (self.drawing, data) = self.brush, drawn
+        brush, (self.drawing, data), self.is_redrawing = self.brush, drawn, True
         self.data = data[self._lead]
         self._legend, self._painted, self.is_suspect = self.case.legend, [], False
         if self.selected_label and (brush != self.brush or len(self.drawing.meanings) > 2):
             self.brush = brush if brush in self.drawing.meanings else 1
         self._recolour()
+        self.is_redrawing = False
         self.redrawn.emit()
 
     def _colour_table(self) -> Array:
@@ -229,11 +248,16 @@ class MarkedLabels(Labels):
         return table
 
     def _recolour(self) -> None:
-        if self.case is None or np.array_equal(colours := self._colour_table(), self._colours):
-            return
-        self._colours = colours
-        if self.data.dtype.itemsize > 2:
-            self.colormap = looks.label_colours(*colours)
-        else:
-            with self._block_refresh():  # the labels are their own texture, and stay as they are
-                self.colormap = looks.label_colours(*colours)
+        if self.case is not None and not np.array_equal(
+            table := self._colour_table(), self._colours
+        ):
+            self._colours, self.colormap = table, looks.label_colours(*table)
+
+
+def _brush(centre: Array, size: int, shape: tuple[int, ...]) -> tuple[Window, Array]:
+    """The window that napari's round brush reaches, and the pixels in it that it covers."""
+    reach = size // 2
+    low, high = ((centre + step).clip(0, shape).astype(int) for step in (-reach, reach + 1))
+    window = slice(low[0], high[0]), slice(low[1], high[1])
+    rows, columns = np.ogrid[window]
+    return window, np.hypot(rows - centre[0], columns - centre[1]) <= reach + 0.5

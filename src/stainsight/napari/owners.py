@@ -8,7 +8,8 @@ from pathlib import Path
 from napari.layers import Image, Labels, Layer, Shapes
 
 from stainsight.cohorts.inputs import shared_name
-from stainsight.napari.source import Source, is_tissue, own_metadata
+from stainsight.napari.channels import split_images
+from stainsight.napari.source import Source, own_metadata, tissue_images
 
 
 class Owners:
@@ -22,12 +23,12 @@ class Owners:
 
     def note(self, layers: Sequence[Layer], current: Source | None) -> None:
         """Settle whom new layers belong to. With no `current` image, it is the one below them."""
-        images = [layer for layer in layers if _is_photograph(layer)]
-        below = current or (Source(images[0]) if images else None)
+        images = tissue_images([layer for layer in layers if "role" not in own_metadata(layer)])
+        masks, below = _masks(layers), current or (Source(images[0]) if images else None)
         for layer in layers:
             if layer in images:
                 below = current or Source(layer)
-            elif _could_be_truth(layer):
+            elif layer in masks:
                 named = [image for image in images if _name(image) == _name(layer)]
                 known = self._owners.get(layer)
                 if named and not (known and known.by_name):
@@ -37,27 +38,30 @@ class Owners:
                 elif known is None and below is not None:
                     self._owners[layer] = _Owner(below, layer, by_name=False)
 
-    def layers(self, layers: Sequence[Layer], source: Source) -> tuple[list[Layer], list[Layer]]:
-        """List the layers that could be an image's truth, likeliest first, and other images'."""
-        mine: list[Layer] = []
-        others: list[Layer] = []
-        for layer in reversed(layers):
-            if _could_be_truth(layer) and layer is not source.layer:
-                owner = self._owners.get(layer)
-                (mine if owner is None or owner.is_of(source) else others).append(layer)
-        mine.sort(key=lambda layer: not (layer in self._owners and self._owners[layer].by_name))
-        return mine, others
-
-    def options(
-        self, layers: Sequence[Layer], source: Source | None
-    ) -> list[tuple[str, Layer | str]]:
-        """Fill a chooser: the image's own layers, then "" for none, then other images' layers."""
-        mine, others = self.layers(layers, source) if source else ([], [])
-        return [
-            *((layer.name, layer) for layer in mine),
-            ("–", ""),
-            *((f"{layer.name} (another image's)", layer) for layer in others),
+    def truth_for(self, layers: Sequence[Layer], source: Source) -> list[Layer]:
+        """List the layers that are likely to be an image's truth, the likeliest first."""
+        owners = self._owners
+        owned = [
+            layer
+            for layer in reversed(_masks(layers))
+            if layer not in source.layers and (layer not in owners or owners[layer].is_of(source))
         ]
+        return sorted(owned, key=lambda layer: not (layer in owners and owners[layer].by_name))
+
+    def choices(self, layers: Sequence[Layer], source: Source) -> list[tuple[str, Layer]]:
+        """Name all that the user could mean: those, then copies of RoIs, then other images'."""
+        likely = self.truth_for(layers, source)
+        # A duplicate, or the layer of the plain Find RoIs, mirrors no case.
+        copies = [layer for layer in _rois(layers) if getattr(layer, "case", None) is None]
+        others = [layer for layer in _masks(layers) if layer not in (*likely, *source.layers)]
+        named = [(layer.name, layer) for layer in (*likely, *copies)]
+        return named + [(f"{layer.name} (another image's)", layer) for layer in others]
+
+
+def outline_layers(layers: Sequence[Layer], *, rois_first: bool) -> list[Layer]:
+    """List the masks, shapes and RoIs, each kind from the top down."""
+    masks, rois = _masks(layers)[::-1], _rois(layers)[::-1]
+    return [*rois, *masks] if rois_first else [*masks, *rois]
 
 
 class _Owner:
@@ -70,13 +74,16 @@ class _Owner:
         return self._image() is source.layer and self._plane in ((), source.plane)
 
 
-def _is_photograph(layer: Layer) -> bool:
-    return "role" not in own_metadata(layer) and is_tissue(layer)
+def _masks(layers: Sequence[Layer]) -> list[Layer]:
+    """Other people's layers that could be ground truth."""
+    theirs = [layer for layer in layers if "role" not in own_metadata(layer)]
+    tissue = {*tissue_images(theirs), *split_images(theirs)}
+    kinds = Labels | Shapes | Image
+    return [layer for layer in theirs if isinstance(layer, kinds) and layer not in tissue]
 
 
-def _could_be_truth(layer: Layer) -> bool:
-    is_ours = "role" in own_metadata(layer)
-    return isinstance(layer, Labels | Shapes | Image) and not is_ours and not is_tissue(layer)
+def _rois(layers: Sequence[Layer]) -> list[Layer]:
+    return [layer for layer in layers if own_metadata(layer).get("role") == "RoIs"]
 
 
 def _name(layer: Layer) -> str:

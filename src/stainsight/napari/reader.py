@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 import shapely
+from napari import Viewer
 
 from stainsight.core.errors import StainsightError
 from stainsight.core.grid import Grid
 from stainsight.core.image import Slide
 from stainsight.io.annotation_files import read_annotations
-from stainsight.io.decoders.ome_zarr import is_zarr
 from stainsight.io.formats import ANNOTATION_SUFFIXES, has_suffix
 from stainsight.io.masks import read_mask
 from stainsight.io.orientation import fit_truth
@@ -26,17 +26,26 @@ _OF_MANY_PROGRAMS = (".xml", ".json", ".json.gz", ".zip")
 
 
 def get_reader(path: str | list[str]) -> Callable[[str], list[LayerData]] | None:
-    """XML, JSON and zip files are claimed only if they hold annotations, and folders if Zarr."""
-    if not isinstance(path, str) or (Path(path).is_dir() and not is_zarr(Path(path))):
+    """XML, JSON and zip files are claimed only if they hold annotations."""
+    if not isinstance(path, str):
         return None
-    if not has_suffix(path, ANNOTATION_SUFFIXES):
-        return image_layers
     if has_suffix(path, _OF_MANY_PROGRAMS):
         try:
             read_annotations(path)
         except StainsightError:
             return None
-    return annotation_layers
+    return file_layers
+
+
+def file_layers(path: str | Path) -> list[LayerData]:
+    """Read an image, a slide, a mask or outlines."""
+    return (annotation_layers if has_suffix(path, ANNOTATION_SUFFIXES) else image_layers)(path)
+
+
+def add_layers(viewer: Viewer, layers: list[LayerData]) -> None:
+    """Add what was read."""
+    for data, style, kind in layers:
+        getattr(viewer, f"add_{kind}")(data, **style)
 
 
 def image_layers(path: str | Path) -> list[LayerData]:
@@ -51,7 +60,7 @@ def scan_layer(path: str | Path, scan: int | None) -> LayerData:
         if not header.colour and Path(path).is_file():
             return _grey_layer(path, name, Grid(header.shape))
     image, mpp = load_image(path, scan)
-    metadata: dict[str, object] = {"mpp": mpp, "scan": scan}
+    metadata: dict[str, object] = {"mpp": mpp, "scan": scan, "path": str(path)}
     data: Any = image
     if isinstance(image, Slide):
         metadata["slide"] = image
@@ -94,4 +103,5 @@ def _grey_layer(path: str | Path, name: str, whole: Grid) -> LayerData:
     values = read_mask(path)
     grid = whole.resized(values.shape)
     style = {"name": name, "scale": grid.downsample, "translate": grid.affine[:2, 2]}
+    style["metadata"] = {METADATA: {"path": str(path)}}
     return values, style, "image" if values.dtype.kind == "f" else "labels"

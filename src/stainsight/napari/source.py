@@ -73,7 +73,7 @@ class Source:
     @property
     def path(self) -> Path | None:
         """The file that it was opened from."""
-        path = self.layer.source.path
+        path = self.layer.source.path or own_metadata(self.layer).get("path")
         return Path(path) if path and Path(path).exists() else None
 
     @property
@@ -212,11 +212,6 @@ def own_metadata(layer: Layer) -> dict[str, Any]:
 def is_colour(layer: Layer) -> bool:
     """Whether a layer is, by itself, an image that stains could be separated from."""
     return isinstance(layer, Image) and (layer.rgb or channel_axis(layer) is not None)
-
-
-def is_tissue(layer: Layer) -> bool:
-    """Whether a colour image has more shades than a mask would. Lazy ones are not read to see."""
-    return is_colour(layer) and _has_many_shades([layer])
 
 
 def colour_images(layers: Sequence[Layer]) -> list[Layer]:

@@ -1,7 +1,6 @@
 """A project in the viewer: one case in view, the next loaded ahead, and the last being saved."""
 
 import threading
-import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
@@ -11,15 +10,13 @@ from typing import Any
 
 from psygnal import Signal
 from qtpy.QtCore import QTimer
-from qtpy.QtWidgets import QApplication
 
 from stainsight.cohorts.records import ReviewStatus
 from stainsight.core.cache import Progress
 from stainsight.core.errors import StainsightError
-from stainsight.napari.brush import Tool
-from stainsight.napari.canvas import focus_canvas
-from stainsight.napari.jobs import guarded, tell
-from stainsight.napari.workbench import Workbench
+from stainsight.napari.jobs import Jobs, tell
+from stainsight.napari.open_images import OpenImages
+from stainsight.napari.views import MAP_VIEWS
 from stainsight.project.listing import CaseSummary, review_rank
 from stainsight.project.markup import LegendChange
 from stainsight.project.project import Project
@@ -40,17 +37,9 @@ ORDERS: dict[str, Callable[[CaseSummary], Any]] = {
     "Most changed first": lambda case: -case.changed_fraction,
     "Flagged first": lambda case: (case.status not in ("flagged", "failed"), review_rank(case)),
 }
-REVIEWED_KEY, FLAG_KEY = "D", "Q"  # napari's polygon tool has Enter, and its fill has F
 _POLL_MS = 1500
 _GLANCE_MS = 200  # in less, nobody has seen a case
-_STUDIES: "weakref.WeakKeyDictionary[Workbench, Study]" = weakref.WeakKeyDictionary()
-
-
-def study(bench: Workbench) -> "Study":
-    """The viewer's one study. It outlives any widget, so closing the dock loses nothing."""
-    if bench not in _STUDIES:
-        _STUDIES[bench] = Study(bench)
-    return _STUDIES[bench]
+_CARRIED_VIEWS = ("comparison", *MAP_VIEWS)  # the next case opens with these, if the last had them
 
 
 class Study:
@@ -58,8 +47,8 @@ class Study:
 
     changed = Signal()
 
-    def __init__(self, bench: Workbench) -> None:
-        self._bench = weakref.proxy(bench)
+    def __init__(self, images: OpenImages, jobs: Jobs) -> None:
+        self._images, self._jobs = images, jobs
         self.project: Project | None = None
         self.cases: list[CaseSummary] = []
         self.truths: dict[str, TruthFile] = {}
@@ -68,7 +57,7 @@ class Study:
         self.problem = ""  # why it is not
         self.case: ProjectCase | None = None  # the one in view
         self.can_undo_learn = False
-        self._in_hand: tuple[Tool, int] | None = None  # and the size of its brush
+        self._shown: str | None = None
         self._ahead: dict[str, Future[ProjectCase]] = {}
         self._saving: dict[str, tuple[Future[Any], Status, str]] = {}
         self._opener = ThreadPoolExecutor(1, "stainsight-open")
@@ -76,26 +65,23 @@ class Study:
         self._glance = QTimer(singleShot=True, interval=_GLANCE_MS)
         self._poll = QTimer(interval=_POLL_MS)
         self._poll.timeout.connect(self.refresh)
-        bench.changed.connect(self._notice_removal)
-        QApplication.instance().aboutToQuit.connect(self.close)
+        images.changed.connect(self._notice_removal)
 
     @property
     def is_running(self) -> bool:
         """Whether cases are being run, or learned from."""
-        return bool(self._bench.jobs.is_running((self, "run")))
+        return bool(self._jobs.is_running((self, "run")))
+
+    def describe_place(self) -> str:
+        """Say how far the review has come, and what the case in view is."""
+        reviewed = sum(case.status == "reviewed" for case in self.cases)
+        this = "" if self.case is None else f" This one is {self.case.status}."
+        return f"{reviewed} of {len(self.cases)} reviewed.{this}"
 
     def open(self, project: Project, passed_over: Sequence[str] = ()) -> None:
         """List a project's cases, show the first that awaits review, and run any new ones."""
         self._put_away()
         self.project = project
-        viewer = self._bench.viewer
-        for key, action in {
-            REVIEWED_KEY: lambda: self._finish_if_seen("reviewed"),
-            FLAG_KEY: lambda: self._finish_if_seen("flagged"),
-            "PageDown": lambda: self.step(1),
-            "PageUp": lambda: self.step(-1),
-        }.items():
-            viewer.bind_key(key, guarded(action), overwrite=True)
         cases, self.truths = project.cases(), project.truths()
         self.can_undo_learn = project.can_undo_learn
         if any(case.status == "new" for case in cases):
@@ -109,19 +95,19 @@ class Study:
     def close(self) -> None:
         """Save the case in view, and wait until everything is on disk."""
         self._put_away()
-        self._bench.jobs.wait_for_disk()
+        self._jobs.wait_for_disk()
 
     def _put_away(self) -> None:
         self._poll.stop()
-        self._bench.jobs.cancel(lambda key: key[0] is self)
+        self._jobs.cancel(lambda key: key[0] is self)
         self._leave()
-        self._bench.remove_spare_layers()
+        self._images.remove_spare_layers()
         self.project, self.cases, self.selected, self.problem = None, [], None, ""
         self._ahead, self._saving = {}, {}
 
     def refresh(self) -> None:
         """Look at the folder again. Another viewer, or a command, may be at work in it."""
-        project, saving, jobs = self.project, list(self._saving.values()), self._bench.jobs
+        project, saving, jobs = self.project, list(self._saving.values()), self._jobs
 
         def look(_: object) -> Callable[[], None]:
             assert project is not None
@@ -132,9 +118,7 @@ class Study:
             except StainsightError as error:
                 return partial(self._complain, error)
 
-        if self._bench.viewer is None:
-            self._poll.stop()
-        elif project is not None and not jobs.is_running((self, "list")):
+        if project is not None and not jobs.is_running((self, "list")):
             jobs.start((self, "list"), look, lambda show: show())
 
     def sort(self, order: str) -> None:
@@ -152,8 +136,8 @@ class Study:
         if opening.done():
             self._show(name, opening)
         else:
-            self._bench.hide_spare_rois()
-            self._bench.jobs.start(
+            self._images.hide_spare_rois()
+            self._jobs.start(
                 (self, "open"), lambda _: wait([opening]), lambda _: self._show(name, opening)
             )
         self.changed.emit()
@@ -166,10 +150,10 @@ class Study:
 
     def finish(self, status: ReviewStatus) -> None:
         """Save the case in view with a status, and go to the next that awaits review."""
-        desk = self._bench.desk
-        if self.case is None or desk is None or desk.case is not self.case:
+        image = self._images.current
+        if self.case is None or image is None or image.case is not self.case:
             raise StainsightError("No case of a project is in view. Click one in its list.")
-        desk.check_current()
+        image.settled()
         if (following := self._next_to_review()) is not None:
             with self._stepping:
                 self._leave(status, to_another=True)
@@ -178,6 +162,11 @@ class Study:
         self.save(status)
         if not any(case.status == "new" for case in self.cases):
             tell(f"That was the last case. The table is {self._project().folder / 'summary.csv'}.")
+
+    def finish_if_seen(self, status: ReviewStatus) -> None:
+        """A key that was pressed twice, or waited in the queue, must not pass an unseen case."""
+        if not self._glance.isActive() and (self.case or self.problem):
+            self.finish(status)
 
     def save(
         self,
@@ -188,7 +177,7 @@ class Study:
     ) -> None:
         """Start to save the case in view, which stays there."""
         assert self.case is not None
-        self._bench.current().absorb()
+        self._images.require().absorb()
         self._submit(self.case, status, crops, then)
 
     def run(self, *, again: bool = False) -> None:
@@ -237,8 +226,8 @@ class Study:
                 self.refresh()
                 then()
 
-        changing = self._bench.jobs.keep(lambda: project.change_legend(change), done)
-        self._bench.jobs.start(("classes", changing), lambda _: wait([changing]), None, "Classes")
+        changing = self._jobs.keep(lambda: project.change_legend(change), done)
+        self._jobs.start(("classes", changing), lambda _: wait([changing]), None, "Classes")
 
     def locate(self, images: Path) -> None:
         """Look for the missing images in a folder."""
@@ -251,7 +240,7 @@ class Study:
             if missing:
                 raise StainsightError(f"{images} has no image for: {', '.join(missing[:10])}.")
 
-        self._bench.jobs.start((self, "locate"), lambda _: project.locate(images), done, "Looking")
+        self._jobs.start((self, "locate"), lambda _: project.locate(images), done, "Looking")
 
     def set_truth(self, masks: Path, choice: ClassChoice, unclear: Callable[[str], None]) -> None:
         """Give each case its mask from a folder. `unclear` is told if that cannot be done."""
@@ -273,12 +262,7 @@ class Study:
             self.changed.emit()
             _report(problems)
 
-        self._bench.jobs.start((self, "truth"), work, done, "Pairing")
-
-    def _finish_if_seen(self, status: ReviewStatus) -> None:
-        """A key that was pressed twice, or waited in the queue, must not pass an unseen case."""
-        if not self._glance.isActive() and (self.case or self.problem or self.selected is None):
-            self.finish(status)
+        self._jobs.start((self, "truth"), work, done, "Pairing")
 
     def _project(self) -> Project:
         if self.project is None:
@@ -290,7 +274,7 @@ class Study:
             self.save()
 
         def work(progress: Progress) -> list[str]:
-            self._bench.jobs.wait_for_disk()
+            self._jobs.wait_for_disk()
             return run(progress)
 
         def done(problems: list[str]) -> None:
@@ -303,7 +287,7 @@ class Study:
                 self.go(self.cases[0].name)
             _report(problems)
 
-        self._bench.jobs.start((self, "run"), work, done, title)
+        self._jobs.start((self, "run"), work, done, title)
         self.changed.emit()
 
     def _listed(
@@ -366,20 +350,15 @@ class Study:
         try:
             case = opening.result()
         except StainsightError as error:
-            self._bench.remove_spare_layers()
+            self._images.remove_spare_layers()
             self._complain(error)
             return
         if not self._project().is_current(case):  # it was renewed after it was loaded
             self.go(name)
             return
-        desk = self._bench.open_case(case)
-        if self._in_hand is not None:
-            tool, desk.rois.brush_size = self._in_hand
-            desk.take(tool)
+        self._images.open_case(case, self._shown)
         self.case = case
         self._follow_classes()
-        self._bench.viewer.fit_to_view()
-        focus_canvas(self._bench.viewer)
         self.changed.emit()
         self._load_ahead()
         self._glance.start()
@@ -394,21 +373,20 @@ class Study:
 
     def _notice_removal(self) -> None:
         """The user may delete the image's layer, or close the window."""
-        if self.case and not any(desk.case is self.case for desk in self._bench.desks.values()):
+        if self.case and not any(image.case is self.case for image in self._images.opened.values()):
             self._leave()
             self.changed.emit()
 
     def _leave(self, status: ReviewStatus | None = None, *, to_another: bool = False) -> None:
         if (case := self.case) is None:
             return
-        self.case, desk = None, self._bench.desk
-        if desk and desk.case is case and desk.rois is not None:
-            tool = desk.brush.tool
-            self._in_hand = (tool, desk.rois.brush_size) if tool and tool.role == "RoIs" else None
-            desk.absorb()
+        self.case, image = None, self._images.current
+        if image and image.case is case:
+            self._shown = image.shown if image.shown in _CARRIED_VIEWS else None
+            image.absorb()
         if status or case.unsaved:
             self._submit(case, status)
-        self._bench.close_case(case, spare_layers=to_another)  # which autosaves, if that fails
+        self._images.close_case(case, spare_layers=to_another)  # which autosaves, if that fails
 
     def _submit(
         self,
@@ -417,7 +395,7 @@ class Study:
         crops: bool | None = None,
         then: Callable[[], object] = lambda: None,
     ) -> None:
-        name, jobs = case.name, self._bench.jobs
+        name, jobs = case.name, self._jobs
         save = case.plan_save(status=status, crops=crops)
         kept = " Your edits were kept, and are offered when you open it." * case.unsaved
 

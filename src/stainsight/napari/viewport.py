@@ -30,3 +30,11 @@ def window_in_view(viewer: Viewer, source: Source, grid: Grid) -> tuple[slice, s
     if low[0] >= high[0] or low[1] >= high[1]:
         raise StainsightError("No part of the image is in view.")
     return slice(low[0], high[0]), slice(low[1], high[1])
+
+
+def frame(viewer: Viewer, points: Array, margin: float, least: Array | float = 0) -> None:
+    """Fill the canvas with some points of the world, and at `least` so much of it."""
+    low, high = points[:, -2:].min(0), points[:, -2:].max(0)
+    extent = np.maximum((1 + 2 * margin) * (high - low), least).clip(1e-9)
+    viewer.scene.camera.center = tuple((low + high) / 2)
+    viewer.scene.camera.zoom = float(np.min(np.array(viewer.canvas.size) / extent))

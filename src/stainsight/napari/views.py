@@ -1,6 +1,6 @@
 """Each result that can be a layer: how to get its pixels, and how it should look."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,13 +13,15 @@ from stainsight.analysis.settings import RoiParams
 from stainsight.attention.nuclei import DISORDER_PARTS
 from stainsight.core.arrays import Array
 from stainsight.core.grid import Grid
+from stainsight.evaluation.colours import HIT, OUTCOME_COLOURS
 from stainsight.napari.looks import label_colours
 from stainsight.napari.unreadable import striped_where_corrupt
 from stainsight.recognition.model import Model
 from stainsight.recognition.network import TISSUE_CLASSES
-from stainsight.regions.classes import ONE_CLASS, as_classes
+from stainsight.regions.classes import ONE_CLASS, Legend, as_classes
 from stainsight.stains.density import render
 from stainsight.stains.result import Separated, Stains
+from stainsight.workflows.sweeps import Sweep
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class Picture:
     origin: tuple[object, ...]
     style: dict[str, object] = field(default_factory=dict)
     kind: type[Layer] = Image
+    renewed_style: tuple[str, ...] = ()  # the rest is the user's to change
+    sliders: int = 0  # axes before the rows, as a sweep has
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,7 @@ class _Map:
 
 def _heat(colormap: str, top: float = 1) -> dict[str, object]:
     style = {"colormap": colormap, "contrast_limits": (0, top)}
-    return style | {"opacity": 0.75, "interpolation2d": "linear"}
+    return style | {"opacity": 0.65, "interpolation2d": "linear"}
 
 
 def _conspicuity(channel: int) -> _Map:
@@ -108,7 +112,38 @@ _MAPS = {
 }
 MAP_VIEWS = tuple(_MAPS)
 _SEARCH_VIEWS = ("distance to target", "first target")
+# By a word of the view's name; the first that fits counts.
+_CAPTIONS = {
+    "RGB": "The image as it would look with this stain alone.",
+    "hematoxylin": "Hematoxylin, which stains nuclei, in optical density.",
+    "eosin": "Eosin, which stains cytoplasm and collagen, in optical density.",
+    "DAB": "The amount of DAB, in optical density.",
+    "residual": "The colour that the stains do not explain, as of blood or ink.",
+    "light": "The lamp's light, as it was estimated. The image is divided by it.",
+    "saliency": "How much each place stands out from its surroundings, from 0 to 1.",
+    "conspicuity": "One of the three contrasts that saliency is made of, from 0 to 1.",
+    "disorder: ": "One of the five parts that disorder is made of, from 0 to 1.",
+    "disorder": "How crowded, varied and unaligned the nuclei are, from 0 to 1.",
+    "tissue classes": "The kinds of tissue, as the built-in network sees them.",
+    "tissue": "What counts as tissue is grey.",
+    "structures": "Patches of like staining.",
+    "attention": "High where the tissue is dark, salient and disordered.",
+    "score": "How much each place looks like RoI. The threshold cuts it.",
+    "least sure": "Where the class is most in doubt. A hint helps most there.",
+    "target": "The first structure that was recognised, or how unlike it each is.",
+}
 _LIGHT_PIXELS = 512  # along the longer side; the light changes slowly
+
+
+def title(view: str) -> str:
+    """Name a view for a list or a button."""
+    return view[0].upper() + view[1:]
+
+
+def caption(view: str | None) -> str:
+    """Say in a sentence how to read a view."""
+    key = next((key for key in _CAPTIONS if view and key in view), "")
+    return _CAPTIONS.get(key, "See the stains apart, and the maps that the RoIs come from.")
 
 
 def map_views(params: RoiParams, model: Model | None) -> list[str]:
@@ -153,7 +188,41 @@ def picture(view: str, result: Result) -> Picture:
     # The finer levels are separated only where they are looked at.
     *finer, overview = striped_where_corrupt(stains.pyramid(make))
     data = [*finer, np.asarray(overview)] if finer else np.asarray(overview)
-    return Picture(data, stains.source.grid, made_from, style)
+    renewed = ("colormap", "contrast_limits") if view in stains.names else ()
+    return Picture(data, stains.source.grid, made_from, style, renewed_style=renewed)
+
+
+def pictures(wanted: Iterable[str], result: Result) -> dict[str, Picture]:
+    """Make several views."""
+    return {view: picture(view, result) for view in wanted}
+
+
+def rois_picture(found: Found) -> Picture:
+    """Numbered regions to paint on, each in its class's colour."""
+    labels = np.array(found.labels)
+    numbers = np.ones(max(int(labels.max()), 1) if found.legend[1:] else 1, np.uint8)
+    if found.legend[1:]:
+        numbers[labels[labels > 0] - 1] = np.asarray(found.class_map)[labels > 0]
+    colours = label_colours(
+        *np.array([entry.colour for entry in found.legend])[numbers - 1].tolist()
+    )
+    return Picture(
+        labels, found.grid, (), {"opacity": 1, "colormap": colours}, Labels, ("colormap",)
+    )
+
+
+def comparison_picture(outcomes: Array, grid: Grid) -> Picture:
+    """Hits, false alarms and misses."""
+    colours = label_colours(*OUTCOME_COLOURS.values())
+    colours.colors[HIT, 3] = 0.3  # the errors are what needs looking at
+    return Picture(outcomes, grid, (), {"opacity": 0.6, "colormap": colours}, Labels)
+
+
+def sweep_picture(result: Sweep, legend: Legend) -> Picture:
+    """The RoIs at every point of a sweep, under a slider for each setting."""
+    assert result.grid is not None
+    style = {"opacity": 1, "colormap": label_colours(*(entry.colour for entry in legend))}
+    return Picture(result.masks, result.grid, (), style, Labels, sliders=len(result.shape))
 
 
 def _stain_view(

@@ -233,7 +233,7 @@ def check_present(case: Input) -> None:
     if not case.image.exists():
         raise StainsightError(
             f"The image {case.image.name} of the case {case.name!r} is missing from "
-            f"{case.image.parent}. Say where the images are: with Locate images in the dock, "
+            f"{case.image.parent}. Say where the images are: in the dock's Project menu, "
             "`stainsight view --images`, or `open_project(folder, images)`."
         )
 

@@ -71,7 +71,11 @@ class Outlines:
 def load_outlines(path: Path, grid: Grid | None = None, image: Path | None = None) -> Outlines:
     """Read a mask or annotations that were drawn on the file `image`."""
     with naming(path):
-        content, _ = read_outlines(path, grid, image)
+        return as_outlines(read_outlines(path, grid, image)[0])
+
+
+def as_outlines(content: Array | Annotations) -> Outlines:
+    """Find the classes of a mask or of annotations."""
     if isinstance(content, Annotations):
         spellings = {folded_name(name): name for name in content.classes if name[-1:] != "*"}
         keys = tuple(spellings.values())

@@ -532,7 +532,7 @@ class Project:
         if mpp is not None and others and mpp != self._folder.settings().get("mpp"):
             raise StainsightError(
                 f"{self.folder}: Its cases have been run at another scale than {mpp:g} µm/px. To "
-                "correct that, type the scale in the dock and press This scale for all, or call "
+                "correct that, type the scale in the dock and give it to all cases, or call "
                 "`set_scale`."
             )
 

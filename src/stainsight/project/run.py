@@ -15,6 +15,7 @@ from stainsight.core.grid import Window, resample_labels
 from stainsight.project.case_image import CaseImage
 from stainsight.project.state import CaseState, Proposal
 from stainsight.regions.labels import remove_specks
+from stainsight.stains.result import Stains
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,10 @@ class Run:
 
     def analysis(self) -> Analysis:
         return self.image.analysis(self.state.mpp)
+
+    def stains(self) -> Stains:
+        """Separate the stains."""
+        return self.analysis().separate(self.state.params.stains)
 
     def propose(self, progress: Progress | None = None) -> Proposal:
         """Find the RoIs. Unless the search area confines them, the earlier ones stay around it."""

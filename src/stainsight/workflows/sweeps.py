@@ -1,7 +1,7 @@
 """Trying a grid of values of one or two parameters."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
@@ -367,6 +367,14 @@ def _idle_cue_settings(params: RoiParams, model: Model | None) -> set[str]:
     if model is None and not params.attention.disorder:
         idle |= {"disorder.incoherence" if params.prior == "tumour" else "disorder"}
     return idle
+
+
+def parse_ranges(typed: Iterable[tuple[str, str]]) -> dict[str, list[object]]:
+    """Read the values that were typed for each parameter. One with no name is passed over."""
+    named = [(name, text) for name, text in typed if name]
+    if len(dict(named)) < len(named):
+        raise StainsightError("Choose two different settings.")
+    return {name: parse_values(text) for name, text in named}
 
 
 def parse_values(text: str) -> list[object]:

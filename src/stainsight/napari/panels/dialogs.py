@@ -11,7 +11,7 @@ from qtpy.QtWidgets import QColorDialog, QFileDialog, QInputDialog, QMessageBox,
 
 from stainsight.io.formats import TRUTH_SUFFIXES
 from stainsight.napari.jobs import plain, tell_written
-from stainsight.napari.workbench import Workbench
+from stainsight.napari.session import Session
 from stainsight.recognition.model import Model
 
 OUTLINE_FILES = " ".join(f"*{suffix}" for suffix in TRUTH_SUFFIXES)
@@ -19,8 +19,8 @@ _BUTTON = QMessageBox.StandardButton
 
 
 class Dialogs:
-    def __init__(self, parent: QWidget, bench: Workbench) -> None:
-        self._parent, self._bench = parent, bench
+    def __init__(self, parent: QWidget, session: Session) -> None:
+        self._parent, self._session = parent, session
 
     def confirm(self, question: str) -> bool:
         """Yes or no."""
@@ -72,16 +72,16 @@ class Dialogs:
     def save_model(self, model: Model) -> bool:
         """Write a model where the user chooses."""
         if path := self.new_file("Save model", ".model"):
-            saving = self._bench.jobs.keep(lambda: model.save(path, overwrite=True))
+            saving = self._session.jobs.keep(lambda: model.save(path, overwrite=True))
             if not self._succeeds(saving):  # the caller may go on to replace the model
                 return False
-            self._bench.shared.note_saved(model)
+            self._session.note_saved(model)
             tell_written(path)
         return path is not None
 
     def may_replace_model(self, but: Model | None = None) -> bool:
         """Offer to save each model that would be lost. What `but` learned lives on."""
-        for model in self._bench.shared.unsaved_models():
+        for model in self._session.unsaved_models():
             if but is None or model.digest != but.digest:
                 answer = self._choose(
                     f"The model that learned from {len(model.info.trained_on)} images has not "
@@ -96,7 +96,7 @@ class Dialogs:
     def _succeeds(self, future: "Future[Any]") -> bool:
         """Wait for some work, while the window is still drawn."""
         loop = QEventLoop()
-        future.add_done_callback(lambda _: self._bench.jobs.post(loop.quit))
+        future.add_done_callback(lambda _: self._session.jobs.post(loop.quit))
         loop.exec(QEventLoop.ProcessEventsFlag.ExcludeUserInputEvents)
         return future.exception() is None
 
@@ -115,12 +115,12 @@ class Dialogs:
         return not names or self.confirm(f"Replace {', '.join(names)}?")
 
     def _typed_name(self, title: str, suffix: str) -> Path | None:
-        stem = self._bench.desk.source.name if self._bench.desk else "stainsight"
+        stem = self._session.current.source.name if self._session.current else "stainsight"
         stem = "".join(letter if letter.isalnum() or letter in " -_." else "_" for letter in stem)
         start = self._folder() / f"{stem}{suffix}"
         name, _ = QFileDialog.getSaveFileName(self._parent, title, str(start), f"*{suffix}")
         return Path(name) if name else None
 
     def _folder(self) -> Path:
-        path = self._bench.desk.case.file if self._bench.desk else None
+        path = self._session.current.case.file if self._session.current else None
         return path.parent if path else Path()

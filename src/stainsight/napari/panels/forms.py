@@ -1,77 +1,54 @@
 """Controls made from the parameter models, which alone hold defaults, bounds, units and help."""
 
 import math
-from collections.abc import Iterable
+from typing import Any
 
 from magicgui import widgets
-from magicgui.widgets.bases import ValueWidget
-from pydantic.fields import FieldInfo
 from qtpy.QtWidgets import QDoubleSpinBox
 
-from stainsight.analysis.settings import PARAMETERS, format_value, label, parse_value
-from stainsight.core.errors import StainsightError
-from stainsight.core.parameters import bounds, choices, is_main
-from stainsight.napari.jobs import report_error
-from stainsight.napari.panels.base import Panel, labelled, show_value
+from stainsight.analysis.settings import PARAMETERS, label
+from stainsight.core.grid import MPP_RANGE
+from stainsight.core.parameters import bounds, choices
 
 _LONGEST_SLIDER = 1000
 # napari's theme makes the number wider than its slider.
-_NARROW = "min-width: 48px; max-width: 48px; padding: 0"
+_NARROW = "min-width: 40px; max-width: 40px; padding: 0"
 
 
-class ParameterForm:
-    """Keeps some parameters' controls and the workbench in step, both ways."""
-
-    def __init__(self, panel: Panel, names: Iterable[str]) -> None:
-        self._bench = panel.bench
-        self.controls = {name: _control(PARAMETERS[name]) for name in names}
-        for name, control in self.controls.items():
-            control.name = name.replace(".", "_")
-            control.label, control.tooltip = label(name), PARAMETERS[name].description
-            typed = isinstance(control, widgets.LineEdit)
-            signal = control.native.editingFinished if typed else control.changed
-            signal.connect(lambda *_, name=name: self._apply(name))
-        main = [name for name in self.controls if is_main(PARAMETERS[name])]
-        self.main = labelled(*(self.controls[name] for name in main))
-        self.rest = labelled(
-            *(control for name, control in self.controls.items() if name not in main)
-        )
-        panel.follow(self._bench.changed, self._redraw)
-
-    def _apply(self, name: str) -> None:
-        control = self.controls[name]
-        if control.value == self._shown(name):
-            return
-        typed = isinstance(control, widgets.LineEdit)
-        try:
-            self._bench.set_params({name: parse_value(control.value) if typed else control.value})
-        except StainsightError as error:
-            self._redraw()
-            report_error(error)
-
-    def _shown(self, name: str) -> object:
-        value = self._bench.params.value(name)
-        return format_value(value) if isinstance(self.controls[name], widgets.LineEdit) else value
-
-    def _redraw(self) -> None:
-        for name, control in self.controls.items():
-            show_value(control, self._shown(name))
+class _Slider(widgets.FloatSlider):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        readout = self.native.findChild(QDoubleSpinBox)
+        readout.setStyleSheet(f"{readout.styleSheet()}; {_NARROW}")
+        readout.setDecimals(max(2, -round(math.log10(options["step"]))))
 
 
-def _control(field: FieldInfo) -> ValueWidget:
-    if options := choices(field):
-        return widgets.ComboBox(choices=options, value=field.default)
+class _Number(widgets.FloatSpinBox):
+    """It waits for the last digit before it changes."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.native.setKeyboardTracking(False)
+        self.native.setDecimals(0 if options["step"] >= 1 else 3)
+
+
+def control_for(name: str) -> dict[str, Any]:
+    """Give magicgui's options for a parameter, by its dotted name. Lists of numbers are typed."""
+    field = PARAMETERS[name]
+    options: dict[str, Any] = {"label": label(name), "tooltip": field.description}
+    if words := choices(field):
+        return options | {"widget_type": widgets.ComboBox, "choices": words}
     if (limits := bounds(field)) is None:
-        return widgets.LineEdit()
-    low, high = limits
+        return options | {"widget_type": widgets.LineEdit}
+    options["min"], options["max"] = low, high = limits
     if field.annotation is int:
-        return widgets.SpinBox(min=low, max=high, value=field.default)
+        return options | {"widget_type": widgets.SpinBox}
     if high > _LONGEST_SLIDER:
-        return widgets.FloatSpinBox(min=low, max=high, step=100, value=field.default)
-    step = 10 ** math.floor(math.log10(high - low) - 2)
-    slider = widgets.FloatSlider(min=low, max=high, step=step)
-    readout = slider.native.findChild(QDoubleSpinBox)
-    readout.setStyleSheet(f"{readout.styleSheet()}; {_NARROW}")
-    readout.setDecimals(max(2, -round(math.log10(step))))
-    slider.value = field.default
-    return slider
+        return options | {"widget_type": _Number, "step": 100}
+    return options | {"widget_type": _Slider, "step": 10 ** math.floor(math.log10(high - low) - 2)}
+
+
+def control_for_scale(**options: Any) -> dict[str, Any]:
+    """Give magicgui's options for a number of µm a pixel."""
+    usual = {"label": "µm/px", "min": MPP_RANGE[0], "max": MPP_RANGE[1], "step": 0.01}
+    return {"widget_type": _Number, **usual, **options}

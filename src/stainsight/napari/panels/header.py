@@ -1,41 +1,30 @@
-"""The top of every widget: which image, its scale, what to show, and the status."""
+"""Above the tabs: which image, its scale, what to show, and the status."""
 
 from magicgui import widgets
-from qtpy.QtWidgets import QSizePolicy
 
-from stainsight.core.grid import ASSUMED_MPP, MPP_RANGE, OBJECTIVES
-from stainsight.napari import views
+from stainsight.core.grid import ASSUMED_MPP, OBJECTIVES
+from stainsight.napari.case_layers import CaseLayers
 from stainsight.napari.jobs import guarded
-from stainsight.napari.panels.base import (
-    Panel,
-    chooser,
-    labelled,
-    offer,
-    row,
-    show_value,
-    switch,
-)
+from stainsight.napari.panels.controls import chooser, labelled, offer, row, show, show_value
+from stainsight.napari.panels.forms import control_for_scale
+from stainsight.napari.panels.panel import Panel
 from stainsight.napari.panels.status import Status
-from stainsight.napari.workbench import Workbench
+from stainsight.napari.session import Session
+from stainsight.napari.views import title
 
-_OWN_SCALE, _TYPED_SCALE = 0.0, -1.0
+_UNTYPED, _TYPED = 0.0, -1.0
 
 
 class Header(Panel):
-    def __init__(self, bench: Workbench) -> None:
-        super().__init__(bench)
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
         self._typing = False
         self.image = chooser(
-            "Image", "The H&E image to work on.", lambda: bench.bring_forward(self.image.value)
+            "Image", "The image to work on.", lambda: session.images.bring_forward(self.image.value)
         )
-        self.mpp = widgets.FloatSpinBox(
-            min=MPP_RANGE[0],
-            max=MPP_RANGE[1],
-            step=0.001,
-            value=ASSUMED_MPP,
-            tooltip="The µm a pixel in use. Every length and area depends on it.",
-        )
-        self.mpp.native.setKeyboardTracking(False)
+        tooltip = "The µm a pixel in use. Every length and area depends on it."
+        self.mpp = widgets.create_widget(ASSUMED_MPP, options=control_for_scale(tooltip=tooltip))
+        self.mpp.max_width = 100
         self.mpp.changed.connect(guarded(self._take_typed_scale))
         # Typing the number that was assumed changes no value, but it does set the scale.
         self.mpp.native.lineEdit().textEdited.connect(lambda _: setattr(self, "_typing", True))
@@ -44,58 +33,50 @@ class Header(Panel):
             "", "Where the scale comes from; or pick the objective.", self._pick_objective
         )
         self.view = chooser(
-            "",
+            "Show",
             "Lay one result over the tissue. Hold H to see the bare tissue.",
-            lambda: bench.current().show(self.view.value or None),
+            lambda: session.require().show(self.view.value or None),
         )
-        self.view.native.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
-        self.live = switch(
-            "Live", "Update the results as settings change.", lambda on: setattr(bench, "live", on)
-        )
-        self.status = Status(bench)
-        rows = (
-            row(self.mpp, self.objective, label="µm/px"),
-            row(self.view, self.live, label="Show"),
-        )
-        self.add(labelled(self.image, *rows), self.status)
-        self.follow(bench.changed, self._redraw)
+        self.status = Status(session)
+        self._form = labelled(self.image, row(self.mpp, self.objective, label="µm/px"), self.view)
+        self.add(self._form, self.status)
 
-    def _redraw(self) -> None:
-        desk = self.bench.desk
-        images = [(layer.name, layer) for layer in self.bench.images()]
-        offer(self.image, images, desk and desk.source.layer)
-        show_value(self.live, self.bench.live)
-        self._show_scale()
-        self._list_views()
+    def redraw(self) -> None:
+        image = self.session.current
+        show(self._form, image or self.session.study.project)
+        layers = [(layer.name, layer) for layer in self.session.images.layers()]
+        offer(self.image, layers, image and image.source.layer)
+        if image is not None:
+            self._show_scale(image)
+            self._list_views(image)
+        self.status.redraw()
 
-    def _show_scale(self) -> None:
-        desk = self.bench.desk
-        mpp, origin = desk.own_scale() if desk else (ASSUMED_MPP, "assumed")
-        manual = desk.case.mpp if desk and desk.case.state.mpp_is_typed else None
+    def _show_scale(self, image: CaseLayers) -> None:
+        mpp, origin = image.untyped_scale()
+        typed = image.case.mpp if image.case.state.mpp_is_typed else None
         if not self._typing:
-            show_value(self.mpp, manual or mpp)
-        options = [(origin, _OWN_SCALE)]
+            show_value(self.mpp, typed or mpp)
+        options = [(origin, _UNTYPED)]
         options += [(f"{name} objective", mpp) for name, mpp in OBJECTIVES.items()]
-        options += [("set by hand", _TYPED_SCALE)] if manual else []
-        picked = manual and self.objective.choices and self.objective.value == manual
-        offer(self.objective, options, manual if picked else _TYPED_SCALE if manual else _OWN_SCALE)
+        options += [("set by hand", _TYPED)] if typed else []
+        picked = typed and self.objective.choices and self.objective.value == typed
+        offer(self.objective, options, typed if picked else _TYPED if typed else _UNTYPED)
 
-    def _list_views(self) -> None:
-        desk, params = self.bench.desk, self.bench.params
-        roles = ["RoIs", *views.stain_views(params.stains.names), "tissue"]
-        roles += views.map_views(params, self.bench.model)
-        roles += [role for role in (desk.wanted if desk else ()) if role not in roles]
-        options = [(role[0].upper() + role[1:], role) for role in roles]
-        offer(self.view, [("The image", ""), *options], (desk and desk.shown) or "")
+    def _list_views(self, image: CaseLayers) -> None:
+        roles = ["RoIs", *image.case.params.stains.names, "saliency", "disorder", "least sure"]
+        roles += ["comparison"] if image.scoreboard.comparison else []
+        roles += [image.shown] if image.shown and image.shown not in roles else []
+        options = [("The image alone", ""), *((title(role), role) for role in roles)]
+        offer(self.view, options, image.shown or "")
 
     def _take_typed_scale(self) -> None:
         self._typing = False
-        self.bench.current().case.mpp = self.mpp.value
+        self.session.require().case.mpp = self.mpp.value
 
     def _finish_typing(self) -> None:
         if self._typing:
             self._take_typed_scale()
 
     def _pick_objective(self) -> None:
-        if self.objective.value != _TYPED_SCALE:
-            self.bench.current().case.mpp = self.objective.value or None
+        if self.objective.value != _TYPED:
+            self.session.require().case.mpp = self.objective.value or None

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from napari import Viewer
 from napari.utils.events import Event
 from napari.utils.theme import get_theme
+from qtpy.QtCore import Qt
 from qtpy.QtGui import QPaintEvent, QWheelEvent
 
 ACCENT, SECOND_ACCENT = "#009e73", "#e69f00"
@@ -16,12 +17,13 @@ ACCENT, SECOND_ACCENT = "#009e73", "#e69f00"
 class Plot(FigureCanvasQTAgg):
     """`show_drawing` takes a function of the axes and the theme's ink colour."""
 
-    def __init__(self, viewer: Viewer, tooltip: str, height: int = 200) -> None:
-        super().__init__(Figure(figsize=(3.4, 2)))
+    def __init__(self, viewer: Viewer, tooltip: str, height: int = 170) -> None:
+        super().__init__(Figure(figsize=(2.6, 1.8)))
         self._theme, self._stale = viewer.theme, False
         self._drawing: Callable[[Axes, str], None] | None = None
         self.setFixedHeight(height)
         self.setToolTip(tooltip)
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.hide()
         viewer.events.theme.connect(self._restyle)
 
@@ -38,7 +40,7 @@ class Plot(FigureCanvasQTAgg):
             ink, paper = (colour.as_hex() for colour in (theme.text, theme.background))
             self.figure.clear()
             self.figure.set_facecolor(paper)
-            axes = self.figure.add_axes((0.15, 0.2, 0.8, 0.76), facecolor=paper)
+            axes = self.figure.add_axes((0.18, 0.22, 0.76, 0.74), facecolor=paper)
             axes.tick_params(colors=ink, labelsize=7)
             axes.locator_params(nbins=4)
             axes.spines[:].set_color(ink)

@@ -27,7 +27,7 @@ _COLUMNS = {
     "saliency": ("Sal.", "Mean saliency, 0 to 1."),
     "disorder": ("Dis.", "Mean disorder, 0 to 1."),
 }
-_WIDTHS = {"label": 36, "class": 80, "area": 72}
+_WIDTHS = {"label": 32, "class": 72, "area": 68}
 _USUAL_WIDTH = 56
 
 
@@ -85,23 +85,22 @@ class RegionTable(QTableView):
         self.setToolTip("Click a row to go to its region, or a heading to sort.")
         self.verticalHeader().hide()
         self.verticalHeader().setDefaultSectionSize(22)
-        self.setFixedHeight(190)
+        self.setFixedHeight(140)
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self._measured: Measurements | None = None
         self.clicked.connect(lambda index: chosen(int(self.rows.columns["label"][index.row()])))
 
     def show_regions(self, measured: Measurements | None, current: int) -> None:
-        """Fill the table, keeping its order."""
+        """Fill the table, keeping its order, and select the row of the `current` region."""
         self.setVisible(measured is not None)
-        if measured is not None:
+        if measured is not None and measured is not self._measured:
             self.rows.unit = "px" if measured.image["mpp_assumed"] else "µm"
             self.rows.fill(_shown_columns(measured))
             for index, name in enumerate(self.rows.columns):
                 self.setColumnWidth(index, _WIDTHS.get(name, _USUAL_WIDTH))
-            self.mark_region(current)
-
-    def mark_region(self, region: int) -> None:
-        """Select a region's row."""
+        self._measured = measured
         self.clearSelection()
-        for row in np.flatnonzero(self.rows.columns["label"] == region).tolist():
+        for row in np.flatnonzero(self.rows.columns["label"] == current).tolist():
             self.selectRow(row)
 
 

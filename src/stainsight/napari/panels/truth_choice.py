@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from magicgui import widgets
 
 from stainsight.core.arrays import MAX_CLASSES
-from stainsight.napari.jobs import guarded, plain
-from stainsight.napari.panels.base import Fold, chooser, column, labelled, offer
+from stainsight.napari.jobs import guarded
+from stainsight.napari.panels.controls import chooser, column, labelled, offer, spare_from_wheel
 from stainsight.regions.choice import BACKGROUND, EVERY_CLASS, ClassChoice
 from stainsight.regions.classes import folded_name
 
@@ -14,7 +14,7 @@ _NONE = ("–", "")
 _LONGEST_LABEL = 14
 
 
-class TruthChoice(Fold):
+class TruthChoice(widgets.Container):
     """With one class, a list of the labels that are RoI. With several, a class for each label."""
 
     def __init__(self, changed: Callable[[], object]) -> None:
@@ -22,14 +22,15 @@ class TruthChoice(Fold):
         self._listed: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())
         self._elsewhere: dict[str, str] = {}  # the meanings of labels that this image lacks
         self.meanings: dict[str, widgets.ComboBox] = {}
-        self.counted = widgets.Select(label="RoI", tooltip="The labels or classes that count.")
+        self.counted = widgets.Select(label="Count", tooltip="The labels or classes that count.")
         self.counted.max_height = 80
         self.counted.changed.connect(guarded(changed))
         self.ignored = chooser("Ignore", "A label or class to leave out of every score.", changed)
         self.within = chooser("Only within", "The class that marks the annotated area.", changed)
         self._as_one, self._by_class = labelled(self.counted), column()
         rest = labelled(self.ignored, self.within)
-        super().__init__("Which labels count", self._as_one, self._by_class, rest)
+        super().__init__(widgets=[self._as_one, self._by_class, rest], labels=False)
+        self.margins = (0, 0, 0, 0)
 
     @property
     def choice(self) -> ClassChoice:
@@ -45,8 +46,6 @@ class TruthChoice(Fold):
         if (tuple(keys), tuple(classes)) != self._listed:
             self._listed = tuple(keys), tuple(classes)
             self._add_meanings(labels[:MAX_CLASSES] if len(classes) > 1 else ())
-        if len(labels) > 1 or self.meanings:
-            self.expand()
         every = [EVERY_CLASS] if len(labels) > 1 else []
         spelt = {folded_name(key): key for key in (*keys, *every)}
         chosen = [EVERY_CLASS] if choice.roi and not choice.listed else choice.listed
@@ -63,21 +62,23 @@ class TruthChoice(Fold):
             self._by_class.remove(old)
         self.meanings = {
             key: chooser(
-                f"{plain(key[:_LONGEST_LABEL])} is", "The class that it stands for.", self._changed
+                f"{key[:_LONGEST_LABEL]} is", "The class that it stands for.", self._changed
             )
             for key in labels
         }
         if self.meanings:
             self._by_class.append(labelled(*self.meanings.values()))
+            spare_from_wheel(self._by_class.native)
         self._as_one.native.setVisible(not self.meanings)
 
     def _show_meanings(self, classes: Sequence[str], choice: ClassChoice) -> None:
-        """Until the user says otherwise, a label stands for the class of its own name."""
-        spelt = {folded_name(name): name for name in classes}
-        given = choice.roi if isinstance(choice.roi, Mapping) else {k: k for k in self.meanings}
-        named = {folded_name(key): folded_name(name) for key, name in given.items()}
+        given = choice.roi if isinstance(choice.roi, Mapping) else {}
+        named = {folded_name(key): name for key, name in given.items()}
         here = {folded_name(key) for key in self.meanings}
         self._elsewhere = {k: name for k, name in given.items() if folded_name(k) not in here}
         for key, widget in self.meanings.items():
-            shown = spelt.get(named.get(folded_name(key), ""), "")
-            offer(widget, [_NONE, *((name, name) for name in classes)], shown)
+            offer(
+                widget,
+                [_NONE, *((name, name) for name in classes)],
+                named.get(folded_name(key), ""),
+            )

@@ -1,29 +1,29 @@
 """The list of a project's cases. Thumbnails and scores are made only for the rows in view."""
 
+import re
 from collections import OrderedDict
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from qtpy.QtCore import QAbstractTableModel, QModelIndex, QSize, Qt, QTimer
+from qtpy.QtCore import QAbstractListModel, QModelIndex, QPoint, QSize, Qt, QTimer
 from qtpy.QtGui import QImage, QPaintEvent, QPixmap
-from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableView
+from qtpy.QtWidgets import QListView
 
 from stainsight.core.arrays import Array
 from stainsight.core.cache import Progress
 from stainsight.core.errors import StainsightError
 from stainsight.evaluation.scores import percent
 from stainsight.napari.jobs import Jobs, plain
+from stainsight.napari.panels.controls import LIST_STYLE
 from stainsight.napari.study import Study, listed_share
 from stainsight.project.listing import CaseSummary
 from stainsight.project.project import Project
 
-_COLUMNS = ("Case", "Status", "RoI %", "Dice", "Note")
-_CASE, _STATUS, _SHARE, _DICE, _NOTE = range(len(_COLUMNS))
-_WIDTHS = {_STATUS: 84, _SHARE: 70, _DICE: 42, _NOTE: 48}
+_LONGEST_NAME = 30
 _SIGNS = {"reviewed": "✓ ", "flagged": "⚑ ", "failed": "✗ "}
-_THUMBNAIL = 34
+_THUMBNAIL = 36
 _KEPT_ROWS = 500
 _ROLE = Qt.ItemDataRole
 
@@ -37,7 +37,7 @@ class _Extras:
     dice: str
 
 
-class CaseList(QTableView):
+class CaseList(QListView):
     """It never takes the keys, which belong to the canvas."""
 
     def __init__(self, study: Study, jobs: Jobs) -> None:
@@ -45,23 +45,13 @@ class CaseList(QTableView):
         self._study, self._jobs, self._rows = study, jobs, _Rows()
         self._selected: str | None = None
         self.setModel(self._rows)
-        self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
-        self.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.setIconSize(QSize(_THUMBNAIL, _THUMBNAIL))
-        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
-        self.setShowGrid(False)
-        self.setWordWrap(False)
-        self.setMinimumHeight(5 * _THUMBNAIL)
-        self.setStyleSheet("QHeaderView::section { padding: 2px }")
-        self.verticalHeader().hide()
-        self.verticalHeader().setDefaultSectionSize(_THUMBNAIL + 2)
-        header = self.horizontalHeader()
-        header.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
-        header.setHighlightSections(False)
-        for column, width in _WIDTHS.items():
-            header.setSectionResizeMode(column, QHeaderView.ResizeMode.Fixed)
-            header.resizeSection(column, width)
+        self.setUniformItemSizes(True)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setAutoScroll(False)
+        self.setMinimumHeight(4 * _THUMBNAIL)
+        self.setStyleSheet(LIST_STYLE)
         self._soon = QTimer(self, singleShot=True, interval=60)
         self._soon.timeout.connect(self._fetch)
         self.clicked.connect(lambda index: study.go(self._rows.cases[index.row()].name))
@@ -70,13 +60,9 @@ class CaseList(QTableView):
         """Show the study as it is now."""
         study, rows = self._study, self._rows
         rows.show(study.cases, (study.project, id(study.truths)))
-        self.setColumnHidden(_DICE, not study.truths)
-        self.setColumnHidden(_NOTE, not any(case.note for case in study.cases))
         names = [case.name for case in study.cases]
         if study.selected in names:
-            place = rows.index(names.index(study.selected), _CASE)
-            self.setAutoScroll(False)
-            self.selectRow(place.row())
+            self.setCurrentIndex(place := rows.index(names.index(study.selected)))
             if study.selected != self._selected:
                 self.scrollTo(place)
         self._selected = study.selected
@@ -86,8 +72,8 @@ class CaseList(QTableView):
         self._soon.start()
 
     def _fetch(self) -> None:
-        first, last = max(self.rowAt(0), 0), self.rowAt(self.viewport().height())
-        visible = self._rows.cases[first : last + 1 if last >= 0 else None]
+        first, last = (self.indexAt(QPoint(4, y)).row() for y in (4, self.viewport().height() - 1))
+        visible = self._rows.cases[max(first, 0) : last + 1 if last >= 0 else None]
         wanted = {case.name: self._rows.key(case) for case in visible if self._rows.lacks(case)}
         if (project := self._study.project) is None or not wanted:
             return
@@ -105,17 +91,19 @@ class CaseList(QTableView):
             self.viewport().update()
 
 
-class _Rows(QAbstractTableModel):
+class _Rows(QAbstractListModel):
     def __init__(self) -> None:
         super().__init__()
         self.cases: list[CaseSummary] = []
         self._context: object = None
+        self._shared = 0  # how many letters are left out at the start of each name
         self._extras: OrderedDict[str, _Extras] = OrderedDict()
 
     def show(self, cases: list[CaseSummary], context: object) -> None:
         """Another `context` has other pictures and scores."""
         if (cases, context) == (self.cases, self._context):
             return
+        self._shared = _shared_start([case.name for case in cases])
         if len(cases) == len(self.cases):
             self.cases, self._context = cases, context
             self._announce()
@@ -140,35 +128,37 @@ class _Rows(QAbstractTableModel):
     def rowCount(self, parent: QModelIndex | None = None) -> int:
         return len(self.cases)
 
-    def columnCount(self, parent: QModelIndex | None = None) -> int:
-        return len(_COLUMNS)
-
-    def headerData(
-        self, section: int, orientation: Qt.Orientation, role: int = _ROLE.DisplayRole
-    ) -> object:
-        if orientation != Qt.Orientation.Horizontal or role != _ROLE.DisplayRole:
-            return None
-        is_tumour = section == _SHARE and any(c.tumour_fraction is not None for c in self.cases)
-        return "Tumour %" if is_tumour else _COLUMNS[section]
-
     def data(self, index: QModelIndex, role: int = _ROLE.DisplayRole) -> object:
-        case, column = self.cases[index.row()], index.column()
+        case = self.cases[index.row()]
         extras = self._extras.get(case.name)
         if role == _ROLE.DisplayRole:
-            share = "" if (fraction := listed_share(case)) is None else percent(fraction)
-            status = _SIGNS.get(case.status, "") + case.status
-            return (case.name, status, share, extras.dice if extras else "", case.note)[column]
-        if role == _ROLE.DecorationRole and column == _CASE:
-            return extras.picture if extras else None
-        if role == _ROLE.TextAlignmentRole and column in (_SHARE, _DICE):
-            return Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+            name = f"…{case.name[self._shared :]}" if self._shared else case.name
+            return f"{name}\n{_describe(case, extras.dice if extras else '')}"
+        if role == _ROLE.DecorationRole:
+            return extras.picture if extras and extras.picture else _pixmap(np.empty((0, 0, 3)))
         return _tooltip(case) if role == _ROLE.ToolTipRole else None
 
     def _announce(self) -> None:
-        if not self.cases:
-            return
-        self.headerDataChanged.emit(Qt.Orientation.Horizontal, _SHARE, _SHARE)
-        self.dataChanged.emit(self.index(0, 0), self.index(len(self.cases) - 1, _NOTE))
+        if self.cases:
+            self.dataChanged.emit(self.index(0), self.index(len(self.cases) - 1))
+
+
+def _shared_start(names: list[str]) -> int:
+    """Long names lose the words that they all begin with, so that what tells them apart is seen."""
+    if len(names) < 2 or max(map(len, names)) <= _LONGEST_NAME:
+        return 0
+    first, last = min(names), max(names)
+    starts = [word.start() for word in re.finditer(r"[^\W_]+", first)]
+    shared = max((start for start in starts if last.startswith(first[:start])), default=0)
+    return shared if shared > _LONGEST_NAME // 3 else 0
+
+
+def _describe(case: CaseSummary, dice: str) -> str:
+    words = ["✎ begun" if case.begun else _SIGNS.get(case.status, "") + case.status]
+    if (share := listed_share(case)) is not None:
+        words.append(f"{share:.0%} {'RoI' if case.tumour_fraction is None else 'tumour'}")
+    words += [f"Dice {dice}"] if dice else []
+    return " · ".join([*words, *case.note.splitlines()[:1]])
 
 
 def _extras(project: Project, name: str) -> tuple[Array | None, str]:

@@ -1,46 +1,65 @@
 """Making a model from what is open in the viewer, and putting it to use."""
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
+
+from napari.layers import Layer
 
 from stainsight.core.arrays import Array
 from stainsight.core.cache import Progress
 from stainsight.core.errors import StainsightError
 from stainsight.core.grid import Grid
-from stainsight.napari.desk import Desk
+from stainsight.evaluation.truth import Truth
+from stainsight.napari.case_layers import CaseLayers
 from stainsight.napari.jobs import tell
-from stainsight.napari.workbench import Workbench
+from stainsight.napari.layer_truth import read_side
+from stainsight.napari.session import Session
 from stainsight.recognition.model import Model
+from stainsight.regions.choice import ClassChoice
 from stainsight.regions.classes import ONE_CLASS, Legend, as_classes, translate
 from stainsight.workflows.training import train
 
-Truth = Callable[[Grid], Array]
+
+def describe_model(model: Model) -> str:
+    """Say how many images it has learned from."""
+    count = len(model.info.trained_on)
+    return f"{count} image{'' if count == 1 else 's'}"
 
 
-def marked_desks(bench: Workbench) -> list[Desk]:
-    """The open images that the user has corrected or hinted."""
-    marked = [
-        desk
-        for desk in bench.desks.values()
-        if desk.case.state.marks["edits"] or desk.case.state.marks["hints"]
-    ]
-    if not marked:
-        raise StainsightError("Nothing is marked yet. Hint, correct or accept some regions first.")
-    return marked
+def finished_images(session: Session) -> dict[CaseLayers, Layer | Path | None]:
+    """Find the open images that can teach: each with its mask, or None if it has only marks."""
+    images, finished = session.images, {}
+    for image in dict.fromkeys([*map(images.of_layer, images.layers()), *images.opened.values()]):
+        likely = images.owners.truth_for(session.viewer.layers, image.source)
+        masks = [image.scoreboard.truth, *(layer for layer in likely if layer is not image.search)]
+        mask = next((mask for mask in masks if mask is not None), None)
+        if mask is not None or image.case.state.marks["edits"] or image.case.state.marks["hints"]:
+            finished[image] = mask
+    if not finished:
+        raise StainsightError("No open image has a mask, a hint or a correction to learn from.")
+    return finished
 
 
 def teach(
-    bench: Workbench,
-    truths: Mapping[Desk, Truth | None],
+    session: Session,
+    masks: Mapping[CaseLayers, Layer | Path | None],
+    choice: ClassChoice,
     base: Model | None,
-    truth_classes: tuple[str, ...] = (),
     **options: Any,
 ) -> None:
-    """Learn from each image's marks, over its truth if it has one. `options` go to `train`."""
-    cases = [desk.case for desk in truths]
-    runs, params = [case.plan() for case in cases], bench.shared.training_params()
-    legend, ids = _shared_legend(bench.current().case.legend, [case.legend for case in cases])
+    """Learn from each image's marks, over its mask if it has one. `options` go to `train`."""
+    truths = {
+        image: None if mask is None else read_side(mask, image.case, image.source, session.viewer)
+        for image, mask in masks.items()
+    }
+    choice.check(truth.outlines for truth in truths.values() if truth)
+    truth_classes = choice.classes if any(truths.values()) else ()
+    cases = [image.case for image in truths]
+    runs, params = [case.plan() for case in cases], session.training_params()
+    legend, ids = _shared_legend(session.require().case.legend, [case.legend for case in cases])
     taught = {
         table[roi_class.id]
         for case, table in zip(cases, ids, strict=True)
@@ -61,7 +80,8 @@ def teach(
         return translate(marks, dict(enumerate(map(classes.number_of_id, class_ids), 1)))
 
     def read(truth: Truth, grid: Grid) -> Array:
-        return renumber(truth(grid), truth_ids)
+        marks = replace(truth, choice=choice).marks(grid).clip(max=len(choice.classes))
+        return renumber(marks, truth_ids)
 
     def work(progress: Progress) -> Model:
         marks = [run.teaching(with_edits=True) for run in runs]
@@ -85,26 +105,26 @@ def teach(
 
     left_out = ", ".join(name for name in legend.names if name not in classes.names)
     remark = f" It has no example of {left_out}." if left_out else ""
-    start_training(bench, work, remark)
+    start_training(session, work, remark)
 
 
 def start_training(
-    bench: Workbench, work: Callable[[Progress], Model | None], remark: str = ""
+    session: Session, work: Callable[[Progress], Model | None], remark: str = ""
 ) -> None:
     """Make a model in the background, and then find RoIs with it."""
-    before = bench.shared.model and bench.shared.model.digest
+    before = session.model and session.model.digest
 
     def use(model: Model | None) -> None:
-        now, unsaved = bench.shared.model, {other.digest for other in bench.shared.unsaved_models()}
+        now, unsaved = session.model, {other.digest for other in session.unsaved_models()}
         if now is not None and now.digest != before and now.digest in unsaved:
             raise StainsightError("The model was changed during training. Train again.")
-        bench.shared.use_model(model)
+        session.use_model(model)
         if model is not None:
-            tell(f"The model is in use; save it from the Train tab.{remark} {model.report or ''}")
-        if bench.desk is not None:
-            bench.desk.find()
+            tell(f"The model is in use; save it under Model.{remark} {model.report or ''}")
+        if session.current is not None:
+            session.current.find()
 
-    bench.jobs.start(("train",), work, use, "Training")
+    session.jobs.start(("train",), work, use, "Training")
 
 
 def _shared_legend(legend: Legend, others: Iterable[Legend]) -> tuple[Legend, list[dict[int, int]]]:

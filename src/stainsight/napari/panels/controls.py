@@ -1,65 +1,50 @@
-"""What every panel is built from."""
+"""The few kinds of control that the widgets are built from."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from magicgui import widgets
 from magicgui.widgets.bases import ValueWidget
-from psygnal import SignalInstance
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QEvent, QObject, Qt
 from qtpy.QtGui import QShowEvent
-from qtpy.QtWidgets import QComboBox, QFrame, QLabel, QScrollArea, QSizePolicy, QTabWidget, QWidget
+from qtpy.QtWidgets import (
+    QAbstractSpinBox,
+    QComboBox,
+    QFormLayout,
+    QLabel,
+    QMenu,
+    QSizePolicy,
+    QSlider,
+    QWidget,
+)
 
 from stainsight.napari.jobs import guarded, plain
-from stainsight.napari.panels.dialogs import Dialogs
-from stainsight.napari.workbench import Workbench
 
-_SPACING = 4
-
-
-class Panel(widgets.Container):
-    """A column of controls that follows the workbench. It changes nothing but the workbench."""
-
-    def __init__(self, bench: Workbench) -> None:
-        super().__init__(labels=False)
-        self.bench, self.ask = bench, Dialogs(self.native, bench)
-        self.margins = (_SPACING,) * 4
-        self.native.layout().setSpacing(_SPACING)
-
-    def add(self, *parts: widgets.Widget | QWidget) -> None:
-        """Append magicgui or Qt widgets. A control that is an attribute takes its name."""
-        for name, widget in vars(self).items():
-            if isinstance(widget, widgets.Widget) and not widget.name:
-                label, widget.name = widget.label, name
-                widget.label = label
-        self.extend([member(part) for part in parts])
-
-    def reset_choices(self, *_: object) -> None:
-        """napari asks for this with every new layer, but `offer` has seen to the choices."""
-
-    def follow(self, signal: SignalInstance, redraw: Callable[..., None], *now: object) -> None:
-        """Redraw now and on each signal, for as long as the panel exists."""
-        signal.connect(redraw)
-        self.native.destroyed.connect(lambda: signal.disconnect(redraw))
-        redraw(*now)
+SPACING = 4
+_CHOSEN = "background: #0a6fc2; color: white"  # it reads well in both of napari's themes
+LIST_STYLE = (
+    "QListView::item { padding: 1px; margin: 0; min-height: 0; border: none }"
+    f"QListView::item:selected {{ {_CHOSEN} }}"
+)
+Actions = Mapping[str, Callable[[], object]]
 
 
-class Tabs(widgets.Container):
-    """Panels behind one another. Each scrolls when the dock is short."""
+class Menu(widgets.PushButton):
+    """A button that offers what `actions` gives at that moment. A line parts each group."""
 
-    def __init__(self, panels: dict[str, Panel]) -> None:
-        super().__init__(labels=False)
-        self.margins = (0, 0, 0, 0)
-        self.pages = QTabWidget(tabBarAutoHide=True, usesScrollButtons=False)
-        self.pages.setStyleSheet("QTabBar::tab { padding: 4px 3px; min-width: 0; }")
-        self.extend(list(panels.values()))
-        for title, panel in panels.items():
-            panel.name = title.lower()
-            panel.native.layout().addStretch()
-            area = QScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
-            area.setWidget(panel.native)
-            self.pages.addTab(area, title)
-        self.native.layout().addWidget(self.pages)
-        self.native.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+    def __init__(self, text: str, tooltip: str, actions: Callable[[], Sequence[Actions]]) -> None:
+        super().__init__(text=f"{text} ▾", tooltip=tooltip)
+        self._actions, self.menu = actions, QMenu(self.native)
+        self.menu.aboutToShow.connect(self._fill)
+        self.native.setMenu(self.menu)
+        self.native.setStyleSheet("QPushButton::menu-indicator { image: none; width: 0 }")
+        self.native.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+
+    def _fill(self) -> None:
+        self.menu.clear()
+        for group in self._actions():
+            self.menu.addSeparator()
+            for text, action in group.items():
+                self.menu.addAction(literal(text)).triggered.connect(guarded(action))
 
 
 class Fold(widgets.Container):
@@ -69,6 +54,7 @@ class Fold(widgets.Container):
         self._title = title
         self.heading = widgets.PushButton(tooltip="Show or hide these controls.")
         self.heading.native.setStyleSheet("text-align: left; background: transparent; padding: 2px")
+        self.heading.native.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.heading.clicked.connect(self._toggle)
         self.body = column(*parts)
         super().__init__(widgets=[self.heading, self.body], labels=False)
@@ -104,8 +90,48 @@ class Note(QLabel):
 
     def showEvent(self, event: QShowEvent) -> None:
         if self._lines:  # only now does it have napari's font
-            self.setFixedHeight(self._lines * self.fontMetrics().lineSpacing() + _SPACING * 2)
+            self.setFixedHeight(self._lines * self.fontMetrics().lineSpacing() + SPACING * 2)
         super().showEvent(event)
+
+
+class Table(QLabel):
+    """HTML of our own making, in which users' text has been escaped."""
+
+    def __init__(self, tooltip: str = "") -> None:
+        super().__init__(textFormat=Qt.TextFormat.RichText, wordWrap=True, toolTip=tooltip)
+        self.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+
+
+class _NoWheel(QObject):
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if is_wheel := event.type() == QEvent.Type.Wheel:
+            event.ignore()  # so that it goes on to whatever scrolls
+        return is_wheel
+
+
+def spare_from_wheel(parent: QWidget) -> None:
+    """Scrolling past a field must not change it."""
+    guard = _NoWheel(parent)
+    for field in parent.findChildren(QWidget):
+        if isinstance(field, QComboBox | QAbstractSpinBox | QSlider):
+            field.installEventFilter(guard)
+            is_typed_in = isinstance(field, QAbstractSpinBox)  # the rest leave the keys alone
+            field.setFocusPolicy(
+                Qt.FocusPolicy.StrongFocus if is_typed_in else Qt.FocusPolicy.TabFocus
+            )
+
+
+def literal(text: str) -> str:
+    """A button or a menu would take & for the mark of a shortcut."""
+    return text.replace("&", "&&")
+
+
+def show(part: widgets.Widget | QWidget, visible: object) -> None:
+    """Show or hide a part, with the room that it takes."""
+    (part.native if isinstance(part, widgets.Widget) else part.parentWidget()).setVisible(
+        bool(visible)
+    )
 
 
 def member(part: widgets.Widget | QWidget) -> widgets.Widget:
@@ -134,7 +160,7 @@ def tool_button(text: str, tooltip: str, action: Callable[[], object]) -> widget
     widget = button(text, tooltip, action)
     widget.native.setCheckable(True)
     widget.native.setStyleSheet(
-        "QPushButton:checked { background: palette(highlight); color: white; }"
+        f"QPushButton {{ padding: 5px 2px }} QPushButton:checked {{ {_CHOSEN} }}"
     )
     return widget
 
@@ -151,6 +177,7 @@ def switch(
 ) -> widgets.CheckBox:
     """A check box."""
     widget = widgets.CheckBox(text=text, tooltip=tooltip)
+    widget.native.setFocusPolicy(Qt.FocusPolicy.TabFocus)
     if action is not None:
         widget.changed.connect(guarded(lambda: action(widget.value)))
     return widget
@@ -159,14 +186,20 @@ def switch(
 def chooser(
     label: str, tooltip: str, action: Callable[[], object] | None = None
 ) -> widgets.ComboBox:
-    """A list to pick from, which `offer` fills. A long name does not widen the dock."""
+    """A list to pick from, which `offer` fills."""
     widget = widgets.ComboBox(label=label, tooltip=tooltip)
-    widget.native.setSizeAdjustPolicy(
-        QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
-    )
+    keep_narrow(widget)
     if action is not None:
         widget.changed.connect(guarded(action))
     return widget
+
+
+def keep_narrow(widget: widgets.ComboBox) -> None:
+    """A long name must not widen the dock."""
+    widget.native.setSizeAdjustPolicy(
+        QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
+    )
+    widget.native.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
 
 
 def offer(
@@ -205,16 +238,17 @@ def column(*parts: widgets.Widget | QWidget) -> widgets.Container:
 
 def labelled(*parts: widgets.Widget) -> widgets.Container:
     """One under another, each with its label."""
-    container = _tighten(widgets.Container(widgets=parts))
-    container.native.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
-    # magicgui measures its labels before napari's larger font is applied.
-    width = max(container.native.fontMetrics().horizontalAdvance(part.label) for part in parts)
-    for part in parts:
-        part.native.parent().findChild(QLabel).setMinimumWidth(round(1.3 * width))
+    container, form = column(*parts), QFormLayout(spacing=SPACING)
+    form.setRowWrapPolicy(QFormLayout.RowWrapPolicy.WrapLongRows)
+    form.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
+    for part in parts:  # magicgui's own labels cannot wrap, and are measured in another font
+        container.native.layout().removeWidget(part.native)
+        form.addRow(QLabel(part.label, textFormat=Qt.TextFormat.PlainText), part.native)
+    container.native.layout().addLayout(form)
     return container
 
 
 def _tighten(container: widgets.Container) -> widgets.Container:
     container.margins = (0, 0, 0, 0)
-    container.native.layout().setSpacing(_SPACING)
+    container.native.layout().setSpacing(SPACING)
     return container
