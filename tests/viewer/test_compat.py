@@ -68,7 +68,8 @@ def test_the_scale_bar_reads_micrometres_once_the_scale_is_known(user):
         visuals = user.viewer.window._qt_viewer.canvas._viewer_overlay_to_visual
         (visual,) = visuals[user.viewer.canvas.overlays.scale_bar]
         text = visual.node.text.text.replace("\N{GREEK SMALL LETTER MU}", "µ")  # as newer pint has
-        return text, visual._canvas_length / user.viewer.scene.camera.zoom
+        length = getattr(visual, "_canvas_length", None) or visual._current_length  # in napari 0.9
+        return text, length / user.viewer.scene.camera.zoom
 
     user.set(user.header.mpp, 0.25)
     user.viewer.add_points()

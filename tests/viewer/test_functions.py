@@ -7,6 +7,7 @@ from magicgui.widgets import FunctionGui
 from making import deepest, dice
 from napari.layers import Labels
 from qtpy.QtCore import QPoint
+from qtpy.QtWidgets import QApplication
 
 import stainsight as ss
 
@@ -73,6 +74,10 @@ def test_layers_lie_on_their_image_and_follow_the_sliders(visitor, finder, field
     layers, before = visitor.viewer.layers, list(visitor.viewer.layers)
     for control, value in ((stains.smoothing, 4), (maps.window, 40), (finder.threshold, 0.8)):
         visitor.set(control, value)
+    for step in range(20):
+        finder.threshold.value = 0.61 + step / 100
+        QApplication.processEvents()
+    visitor.settle()
     assert list(layers) == before
     smoother = ss.separate(field.rgb, ss.StainParams(smoothing=4))
     np.testing.assert_array_equal(layers["a eosin"].data, smoother.concentrations[1])

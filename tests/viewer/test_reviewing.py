@@ -284,8 +284,11 @@ def test_a_case_that_was_left_in_the_middle_is_the_first_to_open(empty, tab, out
     assert tab.list.model().index(0).data().startswith(f"{name}\n✎ begun")
 
 
-def test_the_tool_the_class_and_the_map_go_along_to_the_next_case(empty, out):
+@pytest.mark.parametrize("layers", ["reused", "made afresh"])
+def test_the_tool_the_class_and_the_map_go_along_to_the_next_case(empty, out, layers):
     user = empty
+    if layers == "made afresh":
+        user.viewer.add_points()
     user.choose(user.outline.classes.menu, "Add a class", text="stroma")
     user.press(user.outline.hint_in)
     user.set(user.outline.size, 9)

@@ -3,6 +3,7 @@
 If a later napari lacks one, the plugin goes on with napari's own behaviour.
 """
 
+import math
 from contextlib import suppress
 from typing import Any
 
@@ -93,6 +94,7 @@ class ScaleBar:
             type(visual)._on_unit_change(visual)
         else:
             visual._unit = pint.get_application_registry().Quantity(self._length, "micrometer")
+            visual._scale = math.inf  # or napari 0.9 sees no change of zoom, and does nothing
             visual._on_size_or_zoom_change()
 
 

@@ -33,7 +33,7 @@ class Keys:
         self._images, self._hand = images, held
         self._bound: dict[MarkedLabels, _Bindings] = {}
         anywhere: _Bindings = {
-            **{key: guarded(partial(held.take, tool)) for tool, key in TOOL_KEYS.items()},
+            **{key: guarded(partial(self._take, tool)) for tool, key in TOOL_KEYS.items()},
             REVIEWED_KEY: guarded(partial(study.finish_if_seen, "reviewed")),
             FLAG_KEY: guarded(partial(study.finish_if_seen, "flagged")),
             "PageDown": guarded(partial(study.step, 1)),
@@ -67,6 +67,11 @@ class Keys:
             for key in old.keys() ^ new.keys():
                 layer.bind_key(key, new.get(key), overwrite=True)
         self._bound = wanted
+
+    def _take(self, tool: hand.Tool) -> None:
+        """A stray key must not start a run."""
+        if (image := self._images.current) is not None and image.rois is not None:
+            self._hand.take(tool)
 
     def _review(self) -> RegionReview:
         return self._images.require().review

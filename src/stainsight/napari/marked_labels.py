@@ -120,12 +120,13 @@ class MarkedLabels(OurLabels):
     def let_go(self) -> None:
         """Stop mirroring the case, and no longer keep it in memory."""
         self.absorb()
-        self.case, self._dabs = None, []
+        self.case, self._dabs, self.editable = None, [], False
         self.redrawn.disconnect()
 
     def take_over(self, case: Case) -> None:
         """Mirror another case, after `let_go`. Nothing that is in the array now is its edit."""
         self.case, self._highlighted, self._painted = case, 0, [WHOLE]
+        self.editable = True
         if np.prod(case.shape) > _DRAWN_AT_ONCE:  # the last case's RoIs must not show meanwhile
             self.drawing = blank(case, self.kind)
             self.data = self.drawing.labels.copy()

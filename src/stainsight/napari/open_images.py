@@ -135,7 +135,6 @@ class OpenImages:
             image.show("RoIs")
             if shown not in (None, "RoIs"):
                 image.show(shown)
-        self.choose(None)  # so that it is chosen afresh, now that it has its layers
         self.bring_forward(layer)
         return image
 
@@ -215,8 +214,11 @@ class OpenImages:
             tissues = tissue_images(self._theirs())
             in_use = current.source if current and current.source.layer in tissues else None
             self.owners.note(self._viewer.layers, in_use)
-            if (whole := Source.in_view(layer, self._viewer).layer) in tissues:
-                self.bring_forward(whole)
+            source = Source.in_view(layer, self._viewer)
+            if source in self.opened:  # `open_case` chooses it once it has its RoIs
+                return
+            if source.layer in tissues:
+                self.bring_forward(source.layer)
             elif current is None:
                 self._choose_default()
         self.changed.emit()

@@ -67,7 +67,7 @@ class _Follower:
 
     def show(self, measured: Measurements) -> None:
         found, regions = self._found, measured.regions
-        if (layer := self._layer()) is not None:
+        if (layer := self._layer()) is not None and _FOLLOWERS[layer] is self:
             numbers = np.array([found.legend.number(name) for name in regions["class"]], int)
             record = describe_run(found.params, found.grid.image_mpp, found.model)
             name_regions(layer, regions["label"], numbers, found.legend, record)

@@ -88,8 +88,10 @@ class Runner:
             raise StainsightError("There is nothing to score. Find RoIs, or open a mask.")
         follow_edits(rois, self._follow_soon)
         images = [layer for layer in tissue_images(self._others()) if layer.visible]
-        source = source_of(rois) or self.source(images[-1] if images else rois)
-        if (regions := regions_of(rois)) is not None and source_of(rois):
+        source = source_of(rois)
+        if source is None or source.layer not in self.viewer.layers:
+            source = self.source(images[-1] if images else rois)
+        if (regions := regions_of(rois)) is not None and source == source_of(rois):
             legend = regions.legend
             side = Truth(regions.class_map(), result_classes=legend.names, reported=legend.reported)
             return source, regions.grid, side
@@ -186,11 +188,11 @@ class Runner:
         for role, picture in made.pictures.items():
             is_new = role not in results.layers
             layers.append(layer := results.put(role, picture))
+            if made.regions is not None:
+                keep_measured(layer, *made.regions, self.jobs)
             if is_new or is_asked:  # only one of the maps can be seen at a time
                 set_visible(layer, len(layers) == 1)
             yield
-        if made.regions is not None:
-            keep_measured(layers[0], *made.regions, self.jobs)
         if made.regions is not None and is_asked:
             results.select("RoIs")
         self._show_figures(made, layers[0])

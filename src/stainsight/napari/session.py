@@ -36,7 +36,9 @@ def session_of(viewer: Viewer) -> "Session":
     """The viewer's one session. It outlives the workbench, so closing that loses nothing."""
     viewer = without_proxy(viewer)
     if viewer not in _SESSIONS:
-        _SESSIONS[viewer] = Session(weakref.proxy(viewer))
+        session = _SESSIONS[viewer] = Session(weakref.proxy(viewer))
+        # Or it would go on watching its project's folder.
+        weakref.finalize(viewer, session.jobs.post, session.study.close).atexit = False
     return _SESSIONS[viewer]
 
 

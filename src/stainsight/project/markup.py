@@ -182,10 +182,6 @@ class Markup:
             self._history.record(*(steps := self._paint()))
         return bool(steps)
 
-    def abort_stroke(self) -> None:
-        """Drop the strokes since the last `end_stroke`."""
-        self._strokes = {}
-
     def undo(self) -> None:
         """Take back the last change to any marks, or the merging or deletion of a class."""
         self.end_stroke()
