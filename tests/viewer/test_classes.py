@@ -101,7 +101,8 @@ def test_a_mask_of_several_classes_trains_and_sweeps_them(user, tissues):
     user.press(user.explore.sweep.run)
     np.testing.assert_array_equal(user.layer("sweep").data[4], user.case.class_map)
     user.viewer.dims.set_point(0, 2)
-    assert user.viewer.dims.axis_labels[0] == "Threshold 0.3"
+    assert user.viewer.dims.axis_labels[0] == "Threshold"
+    assert user.explore.sweep.view.position.text().startswith("Threshold 0.3.")
 
 
 def test_anyones_outlines_become_the_editable_result(user, tissues, tmp_path):

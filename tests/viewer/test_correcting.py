@@ -121,6 +121,15 @@ def test_quick_clicks_of_the_wand_all_count_and_space_pans(user):
     np.testing.assert_array_equal(user.case.edits, edits)
 
 
+@pytest.mark.parametrize("key", "WPET")
+def test_no_tool_marks_what_cannot_be_seen(user, key):
+    user.key(key)
+    user.press(user.explore.buttons[0])
+    centre = user.viewer.scene.camera.center
+    user.drag(point := deepest(user.mask), np.add(point, 20), np.add(point, 40))
+    assert (user.case.unsaved, user.viewer.scene.camera.center != centre) == (False, True)
+
+
 def test_a_decision_steps_on_only_after_a_step(user):
     labels, zoom = user.case.labels, user.viewer.scene.camera.zoom
     user.drag(deepest(labels == 1))

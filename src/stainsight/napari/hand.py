@@ -61,11 +61,11 @@ class Hand:
 
     @property
     def tool(self) -> Tool | None:
-        """None while the user is on some other layer."""
+        """None while the user is on some other layer, or ours is hidden."""
         if self._is_awaited:
             return self._taken
         for role, layer in self._layers.items():
-            if layer is self._viewer.layers.selection.active:
+            if layer is self._viewer.layers.selection.active and layer.visible:
                 mode = str(layer.mode)
                 gesture = self._taken.gesture if (role, mode) == ("RoIs", "pan_zoom") else None
                 return Tool(
@@ -143,6 +143,7 @@ class Hand:
 
     def _connect(self, layer: MarkedLabels, verb: Literal["connect", "disconnect"]) -> None:
         getattr(layer.events.mode, verb)(self._tool_changed)
+        getattr(layer.events.visible, verb)(self._tool_changed)
         getattr(layer.events.selected_label, verb)(self._label_chosen)
         getattr(layer.events.brush_size, verb)(self._size_chosen)
 
@@ -167,7 +168,7 @@ class Hand:
             if rois.mode != "pan_zoom":  # one of napari's tools ends a gesture of ours
                 self._taken = SELECT
             else:
-                rois.mouse_pan = self._taken.gesture is None
+                rois.mouse_pan = self._taken.gesture is None or not rois.visible
         self.changed.emit()
 
     def _label_chosen(self, event: Event) -> None:

@@ -74,7 +74,11 @@ class Keys:
             self._hand.take(tool)
 
     def _review(self) -> RegionReview:
-        return self._images.require().review
+        """No region is judged unseen."""
+        if (image := self._images.require()).rois is None or not image.rois.visible:
+            image.show("RoIs")
+            image.review.select(0)
+        return image.review
 
     def _peek(self, _: object) -> Iterator[None]:
         """Show the bare tissue for as long as the key is held."""

@@ -56,7 +56,8 @@ class ResultLayers:
         data = _in_its_plane(picture, len(self.source.plane))
 
         def make(**place: object) -> Layer:
-            place = with_leading_axes(place, picture.sliders) if picture.sliders else place
+            if picture.sliders:
+                place = with_leading_axes(place, picture.sliders)
             return picture.kind(data, visible=False, **picture.style, **place)
 
         if (layer := self.layers.get(role)) is None:
@@ -171,7 +172,7 @@ class ResultLayers:
 
 def _in_its_plane(picture: Picture, depth: int) -> object:
     """The data, with the unit axes that place it in a stack."""
-    data, axes = picture.data, (*[slice(None)] * picture.sliders, *[None] * depth)
+    data, axes = picture.data, (*[slice(None)] * len(picture.sliders), *[None] * depth)
     if depth and isinstance(data, list):
         *finer, overview = data
         return [level[axes] for level in (*map(LazyImage.to_dask, finer), overview)]

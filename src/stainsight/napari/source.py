@@ -195,13 +195,18 @@ class Source:
         return LazyImage((*(first.shape[axis] for axis in axes), colours), first.dtype, read)
 
 
-def with_leading_axes(placement: dict[str, Any], count: int) -> dict[str, Any]:
-    """A layer's transforms, with plain axes put in front."""
+def with_leading_axes(placement: dict[str, Any], titles: Sequence[str]) -> dict[str, Any]:
+    """A layer's transforms, with plain axes of these titles put in front."""
+    count, labels = len(titles), (*titles, *map(str, range(-len(placement["scale"]), 0)))
     physical = CompositeAffine(**{k: placement[k] for k in TRANSFORMS[:4] if k in placement})
     matrix = placement.get("affine", np.eye(physical.ndim + 1)) @ physical.affine_matrix
     units = (*[placement["units"][-1]] * count, *placement["units"])
     rest = {name: value for name, value in placement.items() if name not in TRANSFORMS}
-    return rest | {"affine": block_diag(np.eye(count), matrix), "units": units}
+    return rest | {
+        "affine": block_diag(np.eye(count), matrix),
+        "units": units,
+        "axis_labels": labels,
+    }
 
 
 def own_metadata(layer: Layer) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from napari.layers import Image, Labels, Layer
 from napari.utils.colormaps import Colormap
 
 from stainsight.analysis.found import Found
-from stainsight.analysis.settings import RoiParams
+from stainsight.analysis.settings import RoiParams, label
 from stainsight.attention.nuclei import DISORDER_PARTS
 from stainsight.core.arrays import Array
 from stainsight.core.grid import Grid
@@ -43,7 +43,7 @@ class Picture:
     style: dict[str, object] = field(default_factory=dict)
     kind: type[Layer] = Image
     renewed_style: tuple[str, ...] = ()  # the rest is the user's to change
-    sliders: int = 0  # axes before the rows, as a sweep has
+    sliders: tuple[str, ...] = ()  # the titles of axes before the rows, as a sweep has
 
 
 @dataclass(frozen=True)
@@ -222,7 +222,9 @@ def sweep_picture(result: Sweep, legend: Legend) -> Picture:
     """The RoIs at every point of a sweep, under a slider for each setting."""
     assert result.grid is not None
     style = {"opacity": 1, "colormap": label_colours(*(entry.colour for entry in legend))}
-    return Picture(result.masks, result.grid, (), style, Labels, sliders=len(result.shape))
+    return Picture(
+        result.masks, result.grid, (), style, Labels, sliders=tuple(map(label, result.vary))
+    )
 
 
 def _stain_view(

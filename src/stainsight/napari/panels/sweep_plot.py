@@ -92,7 +92,6 @@ class SweepPlot(widgets.Container):
             f"{label(name)} {format_value(value, 3)}"
             for name, value in result.values_at(index).items()
         ]
-        self._viewer.dims.set_axis_label(self._axes(), values)
         unscored = ". Move the slider under the image."
         scored = (
             unscored if surface is None else f": {SCORE_TITLES[score]} {percent(surface[index])}%"
