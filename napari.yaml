@@ -37,12 +37,12 @@ contributions:
       python_name: stainsight.napari.sample_layers:carcinoma
       title: Open the synthetic carcinoma sample
   widgets:
-    - {command: napari-stainsight.dock, display_name: Workbench}
+    - {command: napari-stainsight.dock, display_name: Workbench, tabify: true}
     - {command: napari-stainsight.separate, display_name: Separate stains}
     - {command: napari-stainsight.maps, display_name: Saliency and disorder}
     - {command: napari-stainsight.find, display_name: Find RoIs}
     - {command: napari-stainsight.compare, display_name: Compare with ground truth}
-    - {command: napari-stainsight.sweep, display_name: Sweep parameters}
+    - {command: napari-stainsight.sweep, display_name: Sweep parameters, tabify: true}
   menus:
     napari/layers/filter:
       - command: napari-stainsight.separate

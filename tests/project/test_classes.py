@@ -164,6 +164,8 @@ def test_the_lists_dice_is_that_of_evaluate(two, out, small, tmp_path, capsys):
     scores = [row["dice"] for row in json.loads(capsys.readouterr().out)["images"]]
     assert scores == [two.score(name).dice for name in two.names]
     assert scores[0] == 1
+    two.set_truth(tmp_path / "truth", ss.ClassChoice({"1": "tumour", "2": "stroma"}))
+    assert scores == [two.score(name).dice for name in two.names]  # and not both classes as one
 
 
 def test_a_merge_that_is_taken_back_parts_the_model_too(two, out, small):

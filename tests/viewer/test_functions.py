@@ -130,6 +130,20 @@ def test_the_scores_follow_the_rois_and_the_truth(visitor, finder, field):
         expected = ss.compare(layers["a RoIs"].data, truth.data == 1, truth.data == 2)
         assert layers["a comparison"].metadata["stainsight"]["scores"]["dice"] == expected.dice
         assert f"{100 * expected.dice:.1f}" in widget.run.value.scores.text()
+    layers["a RoIs"].paint((15, 15), 1)
+    visitor.set(finder.threshold, 0.3)  # so that new RoIs come in a layer of their own
+    expected = ss.compare(layers.selection.active.data, truth.data == 1, truth.data == 2)
+    assert layers["a comparison"].metadata["stainsight"]["scores"]["dice"] == expected.dice
+    assert widget.rois.value is layers.selection.active is not layers["a RoIs"]
+
+
+def test_the_workbench_hides_their_layers_with_their_image(visitor, finder, field):
+    visitor.open_dock()
+    visitor.viewer.add_image(field.rgb[::-1], scale=(0.5, 0.5), units="um")
+    assert not visitor.viewer.layers["a RoIs"].visible
+    visitor.set(visitor.header.image, visitor.viewer.layers["a"])
+    assert visitor.viewer.layers["a RoIs"].visible
+    visitor.session.close()
 
 
 def test_a_sweep_is_scored_and_keeps_the_zoom(visitor, field):
@@ -143,6 +157,9 @@ def test_a_sweep_is_scored_and_keeps_the_zoom(visitor, field):
     np.testing.assert_array_equal(visitor.viewer.layers["a sweep"].data, expected.masks)
     assert visitor.viewer.dims.current_step[:2] == expected.best()
     assert (visitor.viewer.scene.camera.zoom, widget.run.value.plot.plot.isVisible()) == (5, True)
+    visitor.viewer.dims.set_point(1, 5)
+    visitor.viewer.add_image(np.ones((2, 40, 40)), contrast_limits=(0, 1))
+    assert visitor.viewer.dims.point[1] == 0  # or the stack would be out of sight
 
 
 @pytest.mark.parametrize("event", ["cancel", "delete the image", "close the widget"])

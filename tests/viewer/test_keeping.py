@@ -249,3 +249,8 @@ def test_an_export_says_what_it_wrote_and_asks_before_it_overwrites(user, tmp_pa
     assert user.errors("info") == [
         f"Wrote x.labels.tif, x.geojson, x.regions.csv, x.summary.csv in {tmp_path}."
     ]
+    user.export("A figure…", figure := tmp_path / "x.figure.png")
+    before = figure.read_bytes()
+    user.slide("threshold", 0.9)
+    user.export("Outlines", tmp_path / "x.geojson")
+    assert figure.read_bytes() != before

@@ -278,7 +278,6 @@ def test_a_case_that_was_left_in_the_middle_is_the_first_to_open(empty, tab, out
     user.study.go(user.study.cases[-1].name)
     user.settle()
     name, area = erase_something(user)
-    user.study.close()
     user.press(tab.folder, path=out)
     assert (user.case.name, np.count_nonzero(user.mask)) == (name, area)
     assert tab.list.model().index(0).data().startswith(f"{name}\n✎ begun")
@@ -301,13 +300,22 @@ def test_the_tool_the_class_and_the_map_go_along_to_the_next_case(empty, out, la
     assert (user.case.hints[90, 90], np.count_nonzero(user.case.hints) < 90) == (2, True)
 
 
+def test_a_stored_case_shows_the_scale_that_was_estimated(empty, out):
+    shown = empty.header.mpp.value, empty.header.objective.native.currentText()
+    assert shown == (
+        pytest.approx(float(summary(out)[empty.case.name]["mpp"]), abs=1e-3),
+        "an estimate",
+    )
+    assert empty.case.found is None
+
+
 def test_the_results_of_a_stored_case_are_there_unasked(empty, tab, out, folders):
     user = empty
     user.choose(tab.project, "Choose a truth", path=folders[1])
     user.case.surface = [(0, 5), (200, 5)]
     user.key("PageDown")
     user.key("PageUp")
-    assert "measures" in user.image.results.layers
+    assert any(text.startswith("depth") for text in user.layer("measures").text.values)
     panel, before = user.tab("Results"), user.mask
     user.settle()
     assert f">{before.sum():,}<" in panel.summary.text()

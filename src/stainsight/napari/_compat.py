@@ -13,11 +13,13 @@ from napari.layers import Labels
 
 _CHANGED_OR_NO_WINDOW = (AttributeError, KeyError, RuntimeError)
 _PLAIN = "gl_FragColor = $color_transform($get_data(texcoord));"
-# A pixel is on an outline if another label lies two screen pixels away.
+# A pixel is on an outline if another label, or the edge of the image, lies two screen pixels away.
 _OUTLINED = """
     vec4 here = $get_data(texcoord);
     vec2 across = 2.0 * dFdx(texcoord), down = 2.0 * dFdy(texcoord);
-    bool inner = here.r == $get_data(clamp(texcoord + across, 0.0, 1.0)).r
+    vec2 reach = abs(across) + abs(down);
+    bool inner = all(greaterThan(min(texcoord, 1.0 - texcoord), reach))
+        && here.r == $get_data(clamp(texcoord + across, 0.0, 1.0)).r
         && here.r == $get_data(clamp(texcoord - across, 0.0, 1.0)).r
         && here.r == $get_data(clamp(texcoord + down, 0.0, 1.0)).r
         && here.r == $get_data(clamp(texcoord - down, 0.0, 1.0)).r;

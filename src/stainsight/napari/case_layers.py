@@ -27,6 +27,7 @@ from stainsight.napari.scoreboard import Scoreboard
 from stainsight.napari.source import Source
 from stainsight.napari.viewport import area_in_view, window_in_view
 from stainsight.project.case import Case
+from stainsight.project.project_case import ProjectCase
 from stainsight.project.state import CaseState, MarkKind, Proposal
 from stainsight.project.work_file import load_work
 from stainsight.regions.classes import Legend
@@ -121,7 +122,13 @@ class CaseLayers:
             return case.model.mpp, "from the model"
         if case.found is not None and case.found.grid.estimated_mpp:
             return case.found.grid.estimated_mpp, "an estimate"
-        return ASSUMED_MPP, "not known"
+        if (
+            case.found is None
+            and isinstance(case, ProjectCase)
+            and case.record.result.get("mpp_estimated")
+        ):
+            return case.record.result["mpp"], "an estimate"
+        return ASSUMED_MPP, "not known" if case.proposal is None else "assumed"
 
     # What is shown
 
@@ -207,7 +214,7 @@ class CaseLayers:
     def take_over(self, rois: MarkedLabels) -> None:
         """Show the RoIs in the layer that a closed case has left."""
         self.results.adopt("RoIs", rois)
-        rois.name = f"{self.source.name} RoIs"
+        self.wanted["RoIs"], rois.name = None, f"{self.source.name} RoIs"
         if len(rois.features.columns):
             rois.features = {}
         rois.take_over(self.case)
@@ -420,6 +427,8 @@ class CaseLayers:
         self._draw_measures()
 
     def _draw_measures(self) -> None:
+        if self.case.surface is not None or self.case.margin is not None:
+            self.analyse()  # for their lengths
         self.ruler.draw(self.scoreboard.measurements, self.review.region)
         self.changed.emit()
 

@@ -1,5 +1,6 @@
 """The images in a viewer: the case of each, and which of them is being worked on."""
 
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -17,7 +18,7 @@ from stainsight.napari.hand import NO_IMAGE
 from stainsight.napari.jobs import Jobs
 from stainsight.napari.marked_labels import MarkedLabels
 from stainsight.napari.owners import Owners
-from stainsight.napari.result_layers import set_visible, source_of
+from stainsight.napari.result_layers import results_on, set_visible, source_of
 from stainsight.napari.source import Source, colour_images, overlap, own_metadata, tissue_images
 from stainsight.napari.unreadable import striped_where_corrupt
 from stainsight.napari.viewport import frame
@@ -37,6 +38,7 @@ class OpenImages:
         self.opened: dict[Source, CaseLayers] = {}
         self.current: CaseLayers | None = None
         self.owners = Owners()
+        self._hidden = weakref.WeakSet[Layer]()  # results that went out of view with their image
         self._spare: tuple[Image, MarkedLabels] | None = None
 
     def start(self) -> None:
@@ -91,15 +93,14 @@ class OpenImages:
             rival for rival in rivals if rival not in source.layers and overlap(rival, layer)
         ]
         for rival in covered:
-            for part in Source.in_view(rival, self._viewer).layers:
+            results = results_on(self._viewer, rival)
+            self._hidden |= {result for result in results if result.visible}
+            for part in (*Source.in_view(rival, self._viewer).layers, *results):
                 set_visible(part, False)
-        for part in source.layers:
+        returning = self._hidden.intersection(results_on(self._viewer, source.layer))
+        self._hidden -= returning
+        for part in (*source.layers, *returning):
             set_visible(part, True)
-        for image in self.opened.values():
-            if image.source.layer is source.layer:
-                image.results.come_back()
-            elif image.source.layer in covered:
-                image.results.step_back()
         if self.current is None or self.current.source.layer is not source.layer:
             frame(self._viewer, layer.extent.world, margin=0.03)
         self.choose(layer)

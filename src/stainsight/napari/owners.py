@@ -9,6 +9,7 @@ from napari.layers import Image, Labels, Layer, Shapes
 
 from stainsight.cohorts.inputs import shared_name
 from stainsight.napari.channels import split_images
+from stainsight.napari.result_layers import source_of
 from stainsight.napari.source import Source, own_metadata, tissue_images
 
 
@@ -54,7 +55,8 @@ class Owners:
         # A duplicate, or the layer of the plain Find RoIs, mirrors no case.
         copies = [layer for layer in _rois(layers) if getattr(layer, "case", None) is None]
         others = [layer for layer in _masks(layers) if layer not in (*likely, *source.layers)]
-        named = [(layer.name, layer) for layer in (*likely, *copies)]
+        others += [layer for layer in copies if source_of(layer) not in (None, source)]
+        named = [(layer.name, layer) for layer in (*likely, *copies) if layer not in others]
         return named + [(f"{layer.name} (another image's)", layer) for layer in others]
 
 

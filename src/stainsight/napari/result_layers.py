@@ -28,6 +28,13 @@ def source_of(layer: Layer) -> Source | None:
     return _SOURCES.get(layer)
 
 
+def results_on(viewer: Viewer, image: Layer) -> list[Layer]:
+    """List the layers that any of our widgets has laid on an image."""
+    return [
+        layer for layer in viewer.layers if layer in _SOURCES and _SOURCES[layer].layer is image
+    ]
+
+
 def set_visible(layer: Layer, visible: bool) -> None:
     """Setting the value that a layer has would make napari redraw it, and put its tool down."""
     if layer.visible != visible:
@@ -43,9 +50,9 @@ class ResultLayers:
         self.source, self._viewer = source, viewer
         self.layers: dict[str, Layer] = {}
         self.origins: dict[str, tuple[object, ...]] = {}
-        self._hidden: set[str] = set()
         for name in TRANSFORMS:
             getattr(source.layer.events, name).connect(self._follow_source)
+        viewer.layers.events.inserted.connect(self._after_insertion)
         viewer.layers.events.removing.connect(self._before_removal)
         viewer.layers.events.removed.connect(self._after_removal)
 
@@ -82,7 +89,7 @@ class ResultLayers:
             metadata={METADATA: {"role": role, "grid": grid}},
             **self.source.placement(grid),
         )
-        results = [other for other in layers if source_of(other) == self.source]  # of any widget
+        results = results_on(self._viewer, self.source.layer)
         maps = [other for other in results if own_metadata(other)["role"] not in _ON_TOP]
         below = max(layers.index(lower) for lower in (*self.source.layers, *maps))
         self.adopt(role, layer)
@@ -104,21 +111,10 @@ class ResultLayers:
             self._follow_source()
 
     def show_only(self, role: str | None) -> None:
-        """Lay one map over the tissue, or none."""
-        for name, layer in self.layers.items():
-            set_visible(layer, name == role or (name in _ON_TOP and layer.visible))
-
-    def step_back(self) -> None:
-        """Hide every layer while another image is worked on."""
-        self._hidden |= {role for role, layer in self.layers.items() if layer.visible}
-        for role in self._hidden & set(self.layers):
-            self.layers[role].visible = False
-
-    def come_back(self) -> None:
-        """Undo `step_back`."""
-        for role in self._hidden & set(self.layers):
-            set_visible(self.layers[role], True)
-        self._hidden = set()
+        """Lay one map over the tissue, or none. Those of other widgets give way too."""
+        for layer in results_on(self._viewer, self.source.layer):
+            if source_of(layer) == self.source and own_metadata(layer)["role"] not in _ON_TOP:
+                set_visible(layer, layer is self.layers.get(role or ""))
 
     def select(self, role: str) -> None:
         """Make a layer the one that tools and keys act on."""
@@ -140,6 +136,7 @@ class ResultLayers:
         """Leave every layer, and stop following the image."""
         for name in TRANSFORMS:
             getattr(self.source.layer.events, name).disconnect(self._follow_source)
+        self._viewer.layers.events.inserted.disconnect(self._after_insertion)
         self._viewer.layers.events.removing.disconnect(self._before_removal)
         self._viewer.layers.events.removed.disconnect(self._after_removal)
         self.layers, self.origins = {}, {}
@@ -153,6 +150,12 @@ class ResultLayers:
         if active is not None and active in layers:
             layers.selection.active = active
         camera.center, camera.zoom = centre, zoom
+
+    def _after_insertion(self, event: Event) -> None:
+        """A new stack shares a sweep's sliders, and would not be seen if they lay past its end."""
+        layer, dims = event.value, self._viewer.dims
+        if "sweep" in self.layers and layer.ndim > 2 and "role" not in own_metadata(layer):
+            dims.set_point(range(dims.ndim - layer.ndim, dims.ndim - 2), layer.extent.world[0, :-2])
 
     def _before_removal(self) -> None:
         take_gl_context(self._viewer)

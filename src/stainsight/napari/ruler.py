@@ -14,7 +14,7 @@ from stainsight.napari.result_layers import ResultLayers
 from stainsight.project.case import Case
 
 _ROLE = "measures"
-_WIDTH = 1.5  # in screen pixels
+_WIDTH, _HALF_A_LETTER = 1.5, 4  # in screen pixels
 _TITLES = {"edge_distance": "to edge"}
 
 
@@ -56,15 +56,24 @@ class Ruler:
             layer = results.add(_ROLE, Grid(source.shape), partial(Shapes, ndim=ndim, opacity=1))
         width = _WIDTH * self.screen_pixel
         paths = [_path(points, width, ndim) for points, _ in lines]
+        words = [(self._place(points, text), text) for points, text in lines if text]
         layer.data = []
         layer.add_paths(
-            paths * 2,
-            edge_color=[MEASURE_CASING] * len(paths) + [MEASURE_COLOUR] * len(paths),
-            edge_width=[2.6 * width] * len(paths) + [width] * len(paths),
+            [*paths, *paths, *(_path(place[None], width, ndim) for place, _ in words)],
+            edge_color=[MEASURE_CASING] * len(paths)
+            + [MEASURE_COLOUR] * len(paths)
+            + ["transparent"] * len(words),
+            edge_width=[2.6 * width] * len(paths) + [width] * (len(paths) + len(words)),
         )
-        words = [""] * len(paths) + [text for _, text in lines]
-        layer.text = {"string": words, "color": MEASURE_COLOUR, "size": 9}
+        strings = [""] * 2 * len(paths) + [text for _, text in words]
+        layer.text = {"string": strings, "color": MEASURE_COLOUR, "size": 9}
         layer.editable = False
+
+    def _place(self, points: Array, text: str) -> Array:
+        """The middle of a line, or as near to it as keeps its text on the image."""
+        size = np.array(self._results.source.shape[::-1])
+        room = np.minimum(np.array([len(text), 3]) * _HALF_A_LETTER * self.screen_pixel, size / 2)
+        return points.mean(0).clip(room, size - room)
 
 
 def _path(points: Array, width: float, ndim: int) -> Array:

@@ -56,7 +56,7 @@ class Runner:
         self._gui, self.jobs = weakref.ref(gui), Jobs()
         self._results: dict[Source, ResultLayers] = {}
         self._analysed: tuple[tuple[Source, float | None], Analysis] | None = None
-        self._inputs: list[object] = []  # the layers that were chosen at the last run
+        self._inputs: list[Layer | None] = []  # the layers that were chosen at the last run
         self._is_following, self._follows_controls = False, follows_controls
         self._finder = widgets.create_widget(annotation=Viewer, gui_only=True)
         self.progress, self.scores = ProgressRow(self.jobs), Table()
@@ -65,7 +65,7 @@ class Runner:
             gui.native.layout().addWidget(part.native)
         show(self.scores, False)
         self.jobs.status.connect(self._swap_button)
-        gui.native.destroyed.connect(lambda: self.jobs.cancel())
+        gui.native.destroyed.connect(lambda: self._stop())
 
     @property
     def viewer(self) -> Viewer:
@@ -142,7 +142,7 @@ class Runner:
         gui = self._gui()
         if gui is None or not self._inputs:
             return
-        if self._inputs != self._chosen_layers():
+        if any(map(_is_another, self._inputs, self._chosen_layers())):
             self._inputs = []
             show(self.scores, False)
         elif self._follows_controls:
@@ -192,9 +192,9 @@ class Runner:
                 keep_measured(layer, *made.regions, self.jobs)
             if is_new or is_asked:  # only one of the maps can be seen at a time
                 set_visible(layer, len(layers) == 1)
+            if made.regions is not None and (is_new or is_asked):
+                results.select(role)
             yield
-        if made.regions is not None and is_asked:
-            results.select("RoIs")
         self._show_figures(made, layers[0])
         future.set_result(layers)
 
@@ -214,7 +214,7 @@ class Runner:
         if event.source in self._inputs and self._follows_controls:
             self.jobs.later("edited", self.follow)
 
-    def _chosen_layers(self) -> list[object]:
+    def _chosen_layers(self) -> list[Layer | None]:
         values = gui.asdict() if (gui := self._gui()) is not None else {}
         return [values[name] for name in LAYER_INPUTS if name in values]
 
@@ -222,9 +222,20 @@ class Runner:
         """The layers that are no results of ours."""
         return [layer for layer in self.viewer.layers if "role" not in own_metadata(layer)]
 
+    def _stop(self) -> None:
+        self._inputs = []
+        self.jobs.status.disconnect(self._swap_button)
+        self.jobs.cancel()
+
     def _swap_button(self, text: str) -> None:
         if (gui := self._gui()) is not None:
             show(gui.call_button, not text)
+
+
+def _is_another(before: Layer | None, now: Layer | None) -> bool:
+    """New RoIs on the same image stand for those before them."""
+    source = None if before is None else source_of(before)
+    return now is not before and (now is None or source is None or source_of(now) != source)
 
 
 def _choose(control: widgets.ComboBox, layer: Layer) -> None:

@@ -3,6 +3,7 @@
 import weakref
 from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 from napari import Viewer
@@ -56,6 +57,7 @@ class Session:
         self.params = RoiParams()
         self.legend: Legend = ONE_CLASS
         self.model: Model | None = None
+        self.export_folder: Path | None = None  # where the last file was saved
         self._saved_models: set[tuple[str, tuple[str, ...]]] = set()
         self.images = OpenImages(viewer, self.jobs, self._new_case)
         self.hand = Hand(viewer, self.jobs)

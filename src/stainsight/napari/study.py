@@ -74,23 +74,31 @@ class Study:
 
     def describe_place(self) -> str:
         """Say how far the review has come, and what the case in view is."""
-        reviewed = sum(case.status == "reviewed" for case in self.cases)
+        statuses = {case.name: case.status for case in self.cases}
+        if self.case is not None:
+            statuses[self.case.name] = self.case.status
         this = "" if self.case is None else f" This one is {self.case.status}."
-        return f"{reviewed} of {len(self.cases)} reviewed.{this}"
+        return f"{list(statuses.values()).count('reviewed')} of {len(statuses)} reviewed.{this}"
 
     def open(self, project: Project, passed_over: Sequence[str] = ()) -> None:
         """List a project's cases, show the first that awaits review, and run any new ones."""
         self._put_away()
         self.project = project
-        cases, self.truths = project.cases(), project.truths()
-        self.can_undo_learn = project.can_undo_learn
-        if any(case.status == "new" for case in cases):
-            self.run()
-            tell(" ".join([f"The results go to {project.folder}.", *passed_over]))
-        self._list(cases, sort=True)
-        self._poll.start()
-        if self.selected is None and self.cases and not self.is_running:
-            self.go(self.cases[0].name)
+
+        def begin(state: tuple[list[CaseSummary], dict[str, TruthFile], bool]) -> None:
+            if project is not self.project:
+                return
+            cases, self.truths, self.can_undo_learn = state
+            if any(case.status == "new" for case in cases):
+                self.run()
+                tell(" ".join([f"The results go to {project.folder}.", *passed_over]))
+            self._list(cases, sort=True)
+            self._poll.start()
+            if self.selected is None and self.cases and not self.is_running:
+                self.go(self.cases[0].name)
+
+        # After the save of the case that was in view, which may be one of these.
+        self._jobs.keep(lambda: (project.cases(), project.truths(), project.can_undo_learn), begin)
 
     def close(self) -> None:
         """Save the case in view, and wait until everything is on disk."""
@@ -161,7 +169,10 @@ class Study:
             return
         self.save(status)
         if not any(case.status == "new" for case in self.cases):
-            tell(f"That was the last case. The table is {self._project().folder / 'summary.csv'}.")
+            flagged = sum(case.status == "flagged" for case in self.cases)
+            left = f", but for {flagged} flagged" if flagged else ""
+            table = self._project().folder / "summary.csv"
+            tell(f"That was the last case{left}. The table is {table}.")
 
     def finish_if_seen(self, status: ReviewStatus) -> None:
         """A key that was pressed twice, or waited in the queue, must not pass an unseen case."""

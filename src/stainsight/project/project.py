@@ -50,7 +50,7 @@ from stainsight.project.work_file import WORK_SUFFIX, load_work
 from stainsight.project.writing import Update
 from stainsight.recognition.model import Model
 from stainsight.regions.choice import ClassChoice
-from stainsight.regions.classes import Legend, Role
+from stainsight.regions.classes import Legend, Role, translate
 from stainsight.workflows.exports import OUTLINES
 
 
@@ -476,14 +476,23 @@ class Project:
         return self._truths[1]
 
     def score(self, name: str) -> Scores | None:
-        """Score a case's stored result against its truth; None if it lacks either."""
+        """Score a case's stored result against its truth; None if it lacks either.
+
+        Where classes are told apart, the scores are the tumour's, or else the first class's.
+        """
         if (truth := self.truths().get(name)) is None or (regions := self._regions(name)) is None:
             return None
         drawn = replace(self.source(name), truth=truth.path).read_truth(regions.grid)
-        legend, work = regions.legend, self._folder.file(name, WORK_SUFFIX)
+        work = self._folder.file(name, WORK_SUFFIX)
         searched = load_work(work, models=self._folder.models).searched if work.exists() else None
-        ours = regions.class_map(), legend.names, searched, regions.grid
-        return match_result(*ours, drawn, truth.choice, legend.reported).scores()
+        legend, ids = self.legend.admit(regions.legend)  # its file lacks what was not looked for
+        numbers = {k: legend.number_of_id(ids[i]) for k, i in enumerate(regions.legend.ids, 1)}
+        ours = translate(regions.class_map(), numbers), legend.names, searched, regions.grid
+        pair = match_result(*ours, drawn, truth.choice, legend.reported)
+        if len(pair.classes) < 2:
+            return pair.scores()
+        tumours = [legend.get(number).name for number in legend.reported]
+        return pair.class_scores()[next(n for n in (*tumours, *pair.classes) if n in pair.classes)]
 
     def thumbnail(self, name: str, side: int = 128) -> Array:
         """Draw a case's image as uint8 RGB, `side` pixels long, with its stored RoIs filled in."""

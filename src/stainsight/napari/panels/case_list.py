@@ -1,5 +1,6 @@
 """The list of a project's cases. Thumbnails and scores are made only for the rows in view."""
 
+import math
 import re
 from collections import OrderedDict
 from contextlib import suppress
@@ -14,7 +15,6 @@ from qtpy.QtWidgets import QListView
 from stainsight.core.arrays import Array
 from stainsight.core.cache import Progress
 from stainsight.core.errors import StainsightError
-from stainsight.evaluation.scores import percent
 from stainsight.napari.jobs import Jobs, plain
 from stainsight.napari.panels.controls import LIST_STYLE
 from stainsight.napari.study import Study, listed_share
@@ -34,7 +34,7 @@ class _Extras:
 
     key: object
     picture: QPixmap | None
-    dice: str
+    dice: float | None
 
 
 class CaseList(QListView):
@@ -118,7 +118,7 @@ class _Rows(QAbstractListModel):
     def lacks(self, case: CaseSummary) -> bool:
         return case.name not in self._extras or self._extras[case.name].key != self.key(case)
 
-    def keep(self, name: str, key: object, rgb: Array | None, dice: str) -> None:
+    def keep(self, name: str, key: object, rgb: Array | None, dice: float | None) -> None:
         self._extras[name] = _Extras(key, None if rgb is None else _pixmap(rgb), dice)
         self._extras.move_to_end(name)
         if len(self._extras) > _KEPT_ROWS:
@@ -131,12 +131,13 @@ class _Rows(QAbstractListModel):
     def data(self, index: QModelIndex, role: int = _ROLE.DisplayRole) -> object:
         case = self.cases[index.row()]
         extras = self._extras.get(case.name)
+        dice = extras.dice if extras else None
         if role == _ROLE.DisplayRole:
             name = f"…{case.name[self._shared :]}" if self._shared else case.name
-            return f"{name}\n{_describe(case, extras.dice if extras else '')}"
+            return f"{name}\n{_describe(case, dice, is_short=True)}"
         if role == _ROLE.DecorationRole:
             return extras.picture if extras and extras.picture else _pixmap(np.empty((0, 0, 3)))
-        return _tooltip(case) if role == _ROLE.ToolTipRole else None
+        return _tooltip(case, dice) if role == _ROLE.ToolTipRole else None
 
     def _announce(self) -> None:
         if self.cases:
@@ -153,21 +154,23 @@ def _shared_start(names: list[str]) -> int:
     return shared if shared > _LONGEST_NAME // 3 else 0
 
 
-def _describe(case: CaseSummary, dice: str) -> str:
+def _describe(case: CaseSummary, dice: float | None, *, is_short: bool = False) -> str:
+    """A short line has room for a Dice score."""
     words = ["✎ begun" if case.begun else _SIGNS.get(case.status, "") + case.status]
     if (share := listed_share(case)) is not None:
-        words.append(f"{share:.0%} {'RoI' if case.tumour_fraction is None else 'tumour'}")
-    words += [f"Dice {dice}"] if dice else []
+        of_what = " RoI" if case.tumour_fraction is None else " tumour"
+        words.append(f"{share:.0%}{'' if is_short and dice is not None else of_what}")
+    words += [] if dice is None or math.isnan(dice) else [f"Dice {100 * dice:.0f}"]
     return " · ".join([*words, *case.note.splitlines()[:1]])
 
 
-def _extras(project: Project, name: str) -> tuple[Array | None, str]:
+def _extras(project: Project, name: str) -> tuple[Array | None, float | None]:
     """Opening the case says what is wrong with its image or its truth, if anything is."""
-    picture, dice = None, ""
+    picture = dice = None
     with suppress(StainsightError):
         picture = project.thumbnail(name, _THUMBNAIL)
     with suppress(StainsightError):
-        dice = "" if (scores := project.score(name)) is None else percent(scores.dice)
+        dice = None if (scores := project.score(name)) is None else scores.dice
     return picture, dice
 
 
@@ -181,8 +184,8 @@ def _pixmap(rgb: Array) -> QPixmap:
     return QPixmap.fromImage(image.copy())
 
 
-def _tooltip(case: CaseSummary) -> str:
-    lines = [case.name, case.note]
+def _tooltip(case: CaseSummary, dice: float | None) -> str:
+    lines = [case.name, _describe(case, dice)]
     lines += [] if case.doubt is None else [f"Doubt: {case.doubt:.0%}"]
     lines += [f"Changed: {case.changed_fraction:.1%} of the tissue"] * bool(case.changed_fraction)
     return plain("\n".join(line for line in lines if line))

@@ -117,10 +117,14 @@ class Dialogs:
     def _typed_name(self, title: str, suffix: str) -> Path | None:
         stem = self._session.current.source.name if self._session.current else "stainsight"
         stem = "".join(letter if letter.isalnum() or letter in " -_." else "_" for letter in stem)
-        start = self._folder() / f"{stem}{suffix}"
+        start = (self._session.export_folder or self._folder()) / f"{stem}{suffix}"
         name, _ = QFileDialog.getSaveFileName(self._parent, title, str(start), f"*{suffix}")
+        self._session.export_folder = Path(name).parent if name else self._session.export_folder
         return Path(name) if name else None
 
     def _folder(self) -> Path:
+        """In a project, the one above: a picture that is saved among its images becomes a case."""
+        if (project := self._session.study.project) is not None:
+            return project.folder.parent
         path = self._session.current.case.file if self._session.current else None
         return path.parent if path else Path()

@@ -17,7 +17,14 @@ from stainsight.project.exporting import export_rois
 from stainsight.project.project_case import ProjectCase
 from stainsight.project.summary import SUMMARY
 from stainsight.project.work_file import WORK_SUFFIX
-from stainsight.workflows.exports import EXTRA_ENDINGS, ROW, export_figure, export_stains, roi_files
+from stainsight.workflows.exports import (
+    CROPS,
+    EXTRA_ENDINGS,
+    ROW,
+    export_figure,
+    export_stains,
+    roi_files,
+)
 
 
 class Exports(Panel):
@@ -56,19 +63,25 @@ class Exports(Panel):
         case = self.session.require().settled()
         if (stem := self.ask.new_files("Export RoIs", ".geojson", _roi_files)) is None:
             return
-        written = roi_files(stem) + [Path(f"{stem}.crops")] * crops
+        # What an earlier export added is made again, so that nothing is lost or left stale.
+        extras = [name for name, end in EXTRA_ENDINGS.items() if Path(f"{stem}{end}").exists()]
+        crops |= Path(f"{stem}{CROPS}").exists()
+        written = roi_files(stem, extras) + [Path(f"{stem}{CROPS}")] * crops
         if isinstance(case, ProjectCase) and case.is_stored_at(stem):
             written.remove(Path(f"{stem}{ROW}"))  # the project has a summary
             self.session.study.save(crops=crops or None, then=lambda: tell_written(*written))
             return
         result, lines = case.plan().result, _lines(case)
         self._write(
-            written, lambda: export_rois(result(), stem, crops=crops, overwrite=True, **lines)
+            written,
+            lambda: export_rois(
+                result(), stem, crops=crops, extras=extras, overwrite=True, **lines
+            ),
         )
 
     def _figure(self, *, stages: bool = False) -> None:
         case = self.session.require().settled()
-        if path := self.ask.new_file("Export figure", ".stages.png" if stages else ".figure.png"):
+        if path := self.ask.new_file("Export figure", "-stages.png" if stages else "-figure.png"):
             result, lines = case.plan().result, _lines(case)
             self._write(
                 [path],
@@ -121,8 +134,8 @@ class Exports(Panel):
 
 
 def _roi_files(stem: Path) -> list[Path]:
-    """Those that an export writes, or removes as stale."""
-    return [*roi_files(stem, EXTRA_ENDINGS), Path(f"{stem}.crops")]
+    """Those that an export may write."""
+    return [*roi_files(stem, EXTRA_ENDINGS), Path(f"{stem}{CROPS}")]
 
 
 def _lines(case: Case) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
-from qtpy.QtWidgets import QTableView
+from qtpy.QtWidgets import QSizePolicy, QTableView
 
 from stainsight.core.arrays import Array
 from stainsight.evaluation.html_tables import readable
@@ -85,7 +85,8 @@ class RegionTable(QTableView):
         self.setToolTip("Click a row to go to its region, or a heading to sort.")
         self.verticalHeader().hide()
         self.verticalHeader().setDefaultSectionSize(22)
-        self.setFixedHeight(140)
+        self.setMinimumHeight(110)
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self._measured: Measurements | None = None
         self.clicked.connect(lambda index: chosen(int(self.rows.columns["label"][index.row()])))

@@ -41,7 +41,8 @@ class ResultsPanel(Panel):
         self.table = RegionTable(lambda region: session.require().review.select(region, jump=True))
         self.compare = ComparePanel(session)
         self.footer = self.exports = Exports(session)
-        self.add(self.summary, self.remark, self.table, self._lengths(), self.compare)
+        self.add(self.summary, self.remark, self.compare, self._lengths(), self.table)
+        self.native.layout().setStretchFactor(self.table.parentWidget(), 100)
 
     def redraw(self) -> None:
         image = self.session.current

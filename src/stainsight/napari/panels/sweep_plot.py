@@ -92,11 +92,11 @@ class SweepPlot(widgets.Container):
             f"{label(name)} {format_value(value, 3)}"
             for name, value in result.values_at(index).items()
         ]
-        unscored = ". Move the slider under the image."
-        scored = (
-            unscored if surface is None else f": {SCORE_TITLES[score]} {percent(surface[index])}%"
-        )
-        self.position.setText(", ".join(values) + scored)
+        ending = ". Move the slider under the image."
+        if surface is not None:
+            mean = ", as a mean of the classes" if result.scores[index][1:] else ""
+            ending = f": {SCORE_TITLES[score]} {percent(surface[index])}%{mean}"
+        self.position.setText(", ".join(values) + ending)
 
     def _axes(self) -> list[int]:
         assert self.result is not None and self._layer is not None
