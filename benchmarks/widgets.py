@@ -8,11 +8,12 @@ from itertools import count, pairwise
 
 import napari
 import numpy as np
-from common import SIZES, arguments, peak_megabytes, table, tissue
+from common import SIZES, arguments, in_turn, peak_megabytes, table, tissue
 from qtpy.QtCore import QEventLoop, QTimer
 from qtpy.QtWidgets import QApplication
 
 import stainsight as ss
+from stainsight.napari import functions
 from stainsight.napari.workbench import Workbench
 
 VIEW = 1024  # the most pixels along a side of the part that is corrected
@@ -26,7 +27,7 @@ class TimedViewer:
         self.viewer.window.resize(1400, 900)
         self.dock = Workbench(self.viewer)
         self.viewer.window.add_dock_widget(self.dock)
-        self.stall = 0.0
+        self.queues, self.stall = [self.dock.session.jobs], 0.0
         self.timed(lambda: None)
 
     def timed(self, action, until=None):
@@ -35,7 +36,7 @@ class TimedViewer:
 
         def beat():
             beats.append(time.perf_counter())
-            if not self.dock.session.jobs.busy:
+            if not any(jobs.busy for jobs in self.queues):
                 loop.quit()
 
         def hear():
@@ -114,11 +115,34 @@ def measure(app, rgb):
     }
 
 
-def report(data, sizes):
+def measure_plain(app, rgb):
+    """Each plain widget from its button to its layers, against the library's call alone."""
+    app.viewer.layers.clear()
+    app.timed(lambda: app.viewer.add_image(rgb))
+    (library,), cells, steps = in_turn([lambda: ss.find_rois(rgb).labels], 1), {}, count(1)
+    for factory in (
+        functions.separate_stains,
+        functions.saliency_and_disorder,
+        functions.find_rois,
+    ):
+        app.viewer.window.add_dock_widget(widget := factory(), name=factory.__name__)
+        app.queues.append(widget.run.value.jobs)
+        app.timed(widget)
+        cells[widget.call_button.text] = f"{app.median(widget, rounds=3) / library:.2f}×"
+        if factory is functions.find_rois:
+            moved = app.median(
+                lambda slider=widget.threshold: setattr(slider, "value", 0.4 + next(steps) / 50)
+            )
+            cells["its threshold, with the table"] = f"{moved / library:.2f}×"
+        app.viewer.window.remove_dock_widget(widget.native)
+    return cells
+
+
+def report(data, sizes, title, measure):
     app = TimedViewer()
     columns = [measure(app, tissue(data, shape)) for shape in sizes.values()]
     table(
-        ["Dock", *sizes],
+        [title, *sizes],
         ([name, *(column[name] for column in columns)] for name in columns[0]),
     )
     app.viewer.close()
@@ -138,8 +162,10 @@ def large_image_memory(data):
 
 
 if __name__ == "__main__":
-    options = arguments(__doc__, ["memory", "times"])
+    options = arguments(__doc__, ["memory", "times", "plain"])
     if "memory" in options.only:
         large_image_memory(options.data)
     if "times" in options.only:
-        report(options.data, SIZES)
+        report(options.data, SIZES, "Workbench", measure)
+    if "plain" in options.only:
+        report(options.data, SIZES, "Plain widgets", measure_plain)

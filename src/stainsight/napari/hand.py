@@ -15,7 +15,7 @@ from stainsight.napari.jobs import Jobs
 from stainsight.napari.marked_labels import MarkedLabels
 
 NO_IMAGE = "There is no image. Open one in the Cases tab."
-_BRUSH_SIZE = 24
+_BRUSH_ON_SCREEN = 32  # pixels, until the user chooses a size
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Hand:
         self._layers: dict[str, MarkedLabels] = {}  # those of `_image` that are followed
         self._taken = SELECT
         self._is_awaited = False  # whether the layer of the tool is still on its way
-        self._class_id, self.size = 0, _BRUSH_SIZE
+        self._class_id, self.size, self._is_sized = 0, _BRUSH_ON_SCREEN, False
         viewer.layers.selection.events.active.connect(self._tool_changed)
 
     @property
@@ -101,7 +101,7 @@ class Hand:
 
     def resize(self, size: int) -> None:
         """Give the brush a width, in the layers' pixels."""
-        self.size = size
+        self.size, self._is_sized = size, True
         for layer in self._layers.values():
             if layer.brush_size != size:
                 layer.brush_size = size
@@ -159,7 +159,10 @@ class Hand:
         image.results.select(tool.role)
         number = self.number if self.number in layer.drawing.meanings else 1
         layer.brush = -1 if tool.no_class else 1 if tool.role == "tissue" else number
-        layer.mode = tool.mode
+        if not self._is_sized:
+            on_screen = self._viewer.scene.camera.zoom * abs(layer.scale[-1])
+            self.size = max(round(_BRUSH_ON_SCREEN / on_screen), 1)
+        layer.brush_size, layer.mode = self.size, tool.mode
         self._is_awaited = False
         self._tool_changed()
 
@@ -183,7 +186,8 @@ class Hand:
         self.changed.emit()
 
     def _size_chosen(self, event: Event) -> None:
-        self.resize(event.source.brush_size)
+        if event.source.brush_size != self.size:
+            self.resize(event.source.brush_size)
 
     def _press(self, layer: MarkedLabels, event: Event) -> Iterator[None]:
         image, tool = self._image, self.tool

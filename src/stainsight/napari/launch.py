@@ -19,6 +19,7 @@ from stainsight.project.project import Project, open_project, project_of, usual_
 from stainsight.recognition.model import load_model
 
 PLUGIN = "napari-stainsight"
+_WIDTH = 370  # what the widest of napari's layer controls need, so that the dock keeps still
 
 
 def open_viewer(
@@ -75,6 +76,7 @@ def _make_room(workbench: QDockWidget) -> None:
     for panel in window.findChildren(QDockWidget):
         if window.dockWidgetArea(panel) == Qt.DockWidgetArea.LeftDockWidgetArea:
             window.tabifyDockWidget(workbench, panel)
+    window.resizeDocks([workbench], [_WIDTH], Qt.Orientation.Horizontal)
     window.showMaximized()
     workbench.setWindowTitle("Workbench")
     QApplication.processEvents()  # so that the first image is fitted to the canvas as it will be

@@ -19,7 +19,7 @@ from stainsight.napari.views import Picture
 
 # These stay above the maps, and in view whichever map is shown.
 _ON_TOP = ("RoIs", "hints", "sweep", "measures")
-_FILLS = {"RoIs": 0.14, "sweep": 0.14, "hints": 0.35, "tissue": 0.3}
+_FILLS = {"RoIs": 0.12, "sweep": 0.12, "hints": 0.25, "tissue": 0.3}
 _SOURCES: "weakref.WeakKeyDictionary[Layer, Source]" = weakref.WeakKeyDictionary()
 
 

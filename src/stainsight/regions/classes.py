@@ -20,8 +20,9 @@ DEFAULT_NAME = "RoI"
 FIRST_ID, _LAST_ID = 1, 127  # marks are int8
 # The first are from Okabe and Ito's and Tol's palettes, which colour-blind readers tell apart.
 # Yellow is left for the selected region, and pink and purple would vanish on the tissue.
+# Blue comes after orange, since it tints tissue as hematoxylin does.
 _PALETTE = (
-    *("#00d68f", "#0050c8", "#e69f00", "#56b4e9", "#d55e00", "#117733", "#999933", "#44aa99"),
+    *("#00d68f", "#e69f00", "#0050c8", "#56b4e9", "#d55e00", "#117733", "#999933", "#44aa99"),
     *("#00e5ff", "#663300", "#aadd00", "#004455", "#ffc89b", "#7f7fff", "#b0ffd8", "#555555"),
 )
 _LONGEST_NAME = 200
