@@ -131,7 +131,8 @@ def measure_plain(app, rgb):
         cells[widget.call_button.text] = f"{app.median(widget, rounds=3) / library:.2f}×"
         if factory is functions.find_rois:
             moved = app.median(
-                lambda slider=widget.threshold: setattr(slider, "value", 0.4 + next(steps) / 50)
+                lambda slider=widget.threshold: setattr(slider, "value", 0.4 + next(steps) / 50),
+                app.viewer.layers[-1].events.properties,
             )
             cells["its threshold, with the table"] = f"{moved / library:.2f}×"
         app.viewer.window.remove_dock_widget(widget.native)

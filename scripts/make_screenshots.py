@@ -77,9 +77,9 @@ def one_image():
     hands = Hands()
     viewer, dock, camera = hands.viewer, hands.dock, hands.viewer.scene.camera
     outline = dock.open_tab("Outline")
+    camera.center, camera.zoom = (560, 760), 0.72
     hands.hint(outline.hint_out, ON_THE_REST)
     hands.hint(outline.hint_in, ON_EPITHELIUM)
-    camera.center, camera.zoom = (560, 760), 0.72
     hands.shoot("outline")
     hands.press(outline.hint_in)
 

@@ -130,6 +130,16 @@ def test_no_tool_marks_what_cannot_be_seen(user, key):
     assert (user.case.unsaved, user.viewer.scene.camera.center != centre) == (False, True)
 
 
+def test_the_brush_follows_the_zoom_until_it_is_given_a_size(user):
+    user.key("P")
+    rois, camera = user.image.rois, user.viewer.scene.camera
+    camera.zoom = 0.5
+    assert rois.brush_size == 40
+    user.key("BracketRight")
+    camera.zoom = 4
+    assert rois.brush_size == 41
+
+
 def test_a_decision_steps_on_only_after_a_step(user):
     labels, zoom = user.case.labels, user.viewer.scene.camera.zoom
     user.drag(deepest(labels == 1))
@@ -370,6 +380,7 @@ def test_exports_hold_the_corrections_and_settings_reproduce(user, field, tmp_pa
 
 def test_a_random_sequence_of_actions_loses_no_edit(user, field):
     rng, history, undone = np.random.default_rng(0), [], []
+    user.hand.resize(24)
     spots = [(y, x) for y in range(30, 360, 40) for x in range(30, 490, 40)]
     for index in rng.permutation(len(spots))[:45]:
         action = rng.choice(

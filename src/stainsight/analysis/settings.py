@@ -64,7 +64,6 @@ class RoiParams(RegionParams):
         "Look for",
         "What is marked before anything has been taught: what looks like carcinoma, or whichever "
         "cellular tissue draws the most attention.",
-        main=True,
     )
     resolution: float = setting(
         2.0,

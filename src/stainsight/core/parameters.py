@@ -20,11 +20,9 @@ class Params(BaseModel):
             raise StainsightError(describe(error)) from None
 
 
-def setting(
-    default: Any, title: str, help: str, *, unit: str = "", main: bool = False, **bounds: Any
-) -> Any:
-    """Declare a parameter. The `main` ones stay in view in the dock; the rest are folded away."""
-    extra: dict[str, Any] = {"unit": unit, "main": main}
+def setting(default: Any, title: str, help: str, *, unit: str = "", **bounds: Any) -> Any:
+    """Declare a parameter."""
+    extra: dict[str, Any] = {"unit": unit}
     return Field(default, title=title, description=help, json_schema_extra=extra, **bounds)
 
 
@@ -47,11 +45,6 @@ def choices(field: FieldInfo) -> tuple[str, ...]:
 def unit(field: FieldInfo) -> str:
     """Return a parameter's unit, as it is shown."""
     return cast(dict[str, str], field.json_schema_extra)["unit"]
-
-
-def is_main(field: FieldInfo) -> bool:
-    """Whether the dock keeps it in view."""
-    return cast(dict[str, bool], field.json_schema_extra)["main"]
 
 
 def describe(error: ValidationError) -> str:

@@ -17,13 +17,15 @@ _PLAIN = "gl_FragColor = $color_transform($get_data(texcoord));"
 _OUTLINED = """
     vec4 here = $get_data(texcoord);
     vec2 across = 2.0 * dFdx(texcoord), down = 2.0 * dFdy(texcoord);
-    vec2 reach = abs(across) + abs(down);
-    bool inner = all(greaterThan(min(texcoord, 1.0 - texcoord), reach))
-        && here.r == $get_data(clamp(texcoord + across, 0.0, 1.0)).r
-        && here.r == $get_data(clamp(texcoord - across, 0.0, 1.0)).r
-        && here.r == $get_data(clamp(texcoord + down, 0.0, 1.0)).r
-        && here.r == $get_data(clamp(texcoord - down, 0.0, 1.0)).r;
-    gl_FragColor = $color_transform(here) * vec4(1.0, 1.0, 1.0, inner ? {fill:.2f} : 1.0);
+    gl_FragColor = $color_transform(here);
+    if (gl_FragColor.a > 0.0) {{
+        bool inner = all(greaterThan(min(texcoord, 1.0 - texcoord), abs(across) + abs(down)))
+            && here.r == $get_data(clamp(texcoord + across, 0.0, 1.0)).r
+            && here.r == $get_data(clamp(texcoord - across, 0.0, 1.0)).r
+            && here.r == $get_data(clamp(texcoord + down, 0.0, 1.0)).r
+            && here.r == $get_data(clamp(texcoord - down, 0.0, 1.0)).r;
+        gl_FragColor.a *= inner ? {fill:.2f} : 1.0;
+    }}
 """
 
 

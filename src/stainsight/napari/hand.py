@@ -15,7 +15,7 @@ from stainsight.napari.jobs import Jobs
 from stainsight.napari.marked_labels import MarkedLabels
 
 NO_IMAGE = "There is no image. Open one in the Cases tab."
-_BRUSH_ON_SCREEN = 32  # pixels, until the user chooses a size
+_BRUSH_ON_SCREEN = 20  # pixels, until the user chooses a size
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,7 @@ class Hand:
         self._taken = SELECT
         self._is_awaited = False  # whether the layer of the tool is still on its way
         self._class_id, self.size, self._is_sized = 0, _BRUSH_ON_SCREEN, False
+        viewer.scene.camera.events.zoom.connect(self._fit_brushes)
         viewer.layers.selection.events.active.connect(self._tool_changed)
 
     @property
@@ -102,9 +103,7 @@ class Hand:
     def resize(self, size: int) -> None:
         """Give the brush a width, in the layers' pixels."""
         self.size, self._is_sized = size, True
-        for layer in self._layers.values():
-            if layer.brush_size != size:
-                layer.brush_size = size
+        self._fit_brushes()
         self.changed.emit()
 
     def move_to(self, image: CaseLayers | None) -> None:
@@ -133,10 +132,10 @@ class Hand:
         new = [layer for layer in layers.values() if layer not in self._layers.values()]
         self._layers = layers
         for layer in new:
-            layer.brush_size = self.size
             self._connect(layer, "connect")
             layer.mouse_drag_callbacks.append(self._press)
         self._dip_brushes()
+        self._fit_brushes()
         if self._is_awaited and self._image is not None and self._taken.role in layers:
             self._equip(self._image, self._taken)
         self.changed.emit()
@@ -154,15 +153,20 @@ class Hand:
             if has_class and 0 < layer.brush != self.number:
                 layer.brush = self.number
 
+    def _fit_brushes(self) -> None:
+        for layer in self._layers.values():
+            if not self._is_sized:
+                on_screen = self._viewer.scene.camera.zoom * abs(layer.scale[-1])
+                self.size = max(round(_BRUSH_ON_SCREEN / on_screen), 1)
+            if layer.brush_size != self.size:
+                layer.brush_size = self.size
+
     def _equip(self, image: CaseLayers, tool: Tool) -> None:
         layer = self._layers[tool.role]
         image.results.select(tool.role)
         number = self.number if self.number in layer.drawing.meanings else 1
         layer.brush = -1 if tool.no_class else 1 if tool.role == "tissue" else number
-        if not self._is_sized:
-            on_screen = self._viewer.scene.camera.zoom * abs(layer.scale[-1])
-            self.size = max(round(_BRUSH_ON_SCREEN / on_screen), 1)
-        layer.brush_size, layer.mode = self.size, tool.mode
+        layer.mode = tool.mode
         self._is_awaited = False
         self._tool_changed()
 

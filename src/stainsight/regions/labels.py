@@ -16,14 +16,13 @@ class RegionParams(Params):
     """How the score becomes regions."""
 
     threshold: float = setting(
-        0.5, "Threshold", "A pixel that scores above this is RoI.", main=True, ge=0, le=1
+        0.5, "Threshold", "A pixel that scores above this is RoI.", ge=0, le=1
     )
     min_area: float = setting(
         200.0,
         "Smallest region",
         "Regions smaller than this are removed.",
         unit="µm²",
-        main=True,
         ge=0,
         le=1e6,
     )
@@ -35,7 +34,6 @@ class RegionParams(Params):
         "Outline smoothing",
         "The score is blurred by this much before it is cut, which rounds the outlines.",
         unit="µm",
-        main=True,
         ge=0,
         le=50,
     )

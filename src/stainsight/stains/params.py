@@ -58,15 +58,12 @@ class StainParams(Params):
         "`variational` smooths away noise as it separates, and `least_squares` does not. The "
         "other three find the stains' colours as their authors do, and do not smooth.",
     )
-    stains: StainSet = setting(
-        "H&E", "Stains", "Choose the stains that are on the slide.", main=True
-    )
+    stains: StainSet = setting("H&E", "Stains", "Choose the stains that are on the slide.")
     reference: Literal["image", "preset"] = setting(
         "image",
         "Vectors from",
         "A stain's vector is its colour. Unless you give the vectors, they are estimated from the "
         "image or taken from a published preset.",
-        main=True,
     )
     smoothing: float = setting(
         1.0,
@@ -74,7 +71,6 @@ class StainParams(Params):
         "At 1, the stains are smoothed as much as the image's noise calls for. At 0, they are not "
         "smoothed at all.",
         unit="×",
-        main=True,
         ge=0,
         le=10,
     )

@@ -8,7 +8,6 @@ from napari.layers import Layer, Points, Shapes
 from stainsight.analysis.settings import PARAMETERS
 from stainsight.core.arrays import Array
 from stainsight.core.errors import StainsightError
-from stainsight.core.parameters import is_main
 from stainsight.evaluation.figures import plot_density
 from stainsight.io.qupath_stains import read_stains
 from stainsight.napari.layer_truth import shapes_as_annotations
@@ -35,6 +34,7 @@ from stainsight.stains.params import StainParams
 from stainsight.stains.result import Stains
 from stainsight.workflows.picking import pick_vectors
 
+_MAIN = ("stains.stains", "stains.reference", "stains.smoothing")
 _PRIOR = ("alpha", "beta", "gamma")
 _COLOURS = ("stains", "vectors", "background")
 _BLANK_FIELD = "stains.blank_field"
@@ -70,8 +70,8 @@ class StainSettings(Panel):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         names = [name for name in PARAMETERS if name.startswith("stains.") and name != _BLANK_FIELD]
-        self.main = Settings(session, [name for name in names if is_main(PARAMETERS[name])])
-        self.rest = Settings(session, [name for name in names if not is_main(PARAMETERS[name])])
+        self.main = Settings(session, _MAIN)
+        self.rest = Settings(session, [name for name in names if name not in _MAIN])
         self.lock = switch(
             "The same colours for every image", "Amounts then compare across a study.", self._lock
         )
