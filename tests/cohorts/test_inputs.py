@@ -14,7 +14,7 @@ import stainsight as ss
 from stainsight.cli import main
 from stainsight.cohorts.folders import patients_of
 from stainsight.cohorts.inputs import Input, find_inputs, pair_inputs
-from stainsight.io.formats import ANNOTATION_SUFFIXES, IMAGE_SUFFIXES
+from stainsight.io.formats import ANNOTATION_SUFFIXES, IMAGE_SUFFIXES, SCANNER_SUFFIXES
 
 
 def touch(folder, *names):
@@ -27,10 +27,10 @@ def names(folder):
     return [case.name for case in find_inputs([folder]).inputs]
 
 
-def test_napari_offers_every_format_that_it_does_not_open_itself():
+def test_napari_offers_us_only_slides_and_outlines():
     manifest = yaml.safe_load((ROOT / "napari.yaml").read_bytes())
     (reader,) = manifest["contributions"]["readers"]
-    expected = {*IMAGE_SUFFIXES, *ANNOTATION_SUFFIXES} - {".png", ".jpg", ".jpeg", ".gif"}
+    expected = {*SCANNER_SUFFIXES, *ANNOTATION_SUFFIXES} - {".avs", ".czi", ".dcm"}  # of many uses
     assert set(reader["filename_patterns"]) == {f"*{suffix}" for suffix in expected}
 
 

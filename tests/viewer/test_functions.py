@@ -137,6 +137,18 @@ def test_the_scores_follow_the_rois_and_the_truth(visitor, finder, field):
     assert widget.rois.value is layers.selection.active is not layers["a RoIs"]
 
 
+def test_the_next_image_and_its_truth_are_chosen_as_they_come(visitor, fields):
+    finder, compare = visitor.open_widget("Find RoIs"), visitor.open_widget("Compare")
+    for name, field in zip("ab", fields, strict=False):
+        visitor.viewer.add_image(field.rgb, name=name)
+        visitor.viewer.add_labels(field.tumour)
+        visitor.settle()
+        call(visitor, finder)
+        call(visitor, compare)
+        scores = visitor.viewer.layers[f"{name} comparison"].metadata["stainsight"]["scores"]
+        assert scores["dice"] == ss.compare(ss.find_rois(field.rgb), field.tumour).dice
+
+
 def test_the_workbench_hides_their_layers_with_their_image(visitor, finder, field):
     visitor.open_dock()
     visitor.viewer.add_image(field.rgb[::-1], scale=(0.5, 0.5), units="um")

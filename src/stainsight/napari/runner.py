@@ -160,10 +160,8 @@ class Runner:
             layers = (tissue_images(self._others()) or colour_images(self._others()))[::-1]
         else:
             layers = outline_layers(self.viewer.layers, rois_first=control.name == "rois")
-        chosen = control.value if control.choices else None
-        # A new layer is what the user will want next, but a truth that they have stays.
-        stays = chosen is None or (control.name == "truth" and "role" not in own_metadata(chosen))
-        if layers and not stays and layers[0] not in control.choices:
+        # A new layer is the next to be used, or the next image would be scored by the last truth.
+        if layers and control.choices and control.value and layers[0] not in control.choices:
             QTimer.singleShot(0, partial(_choose, control, layers[0]))
         return [(layer.name, layer) for layer in layers]
 
