@@ -387,7 +387,7 @@ def parse_values(text: str) -> list[object]:
         count = int(steps)
         if not 0 < count <= MAX_SWEEP_POINTS:
             raise StainsightError(f"A range has 1 to {MAX_SWEEP_POINTS:,} values, not {count}.")
-        return np.linspace(float(start), float(stop), count).round(10).tolist()
+        return [*np.linspace(float(start), float(stop), count).round(10).tolist()]
     except StainsightError:
         raise
     except ValueError:
