@@ -1,3 +1,4 @@
+import gc
 import os
 
 import numpy as np
@@ -18,6 +19,12 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def thawed_heap():
+    """A command run in this process freezes its objects, and Hypothesis then misses some."""
+    gc.unfreeze()
 
 
 @pytest.fixture(autouse=True)
